@@ -1,0 +1,53 @@
+"""Clinical risk models whose probabilities still hold at the next hospital."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from soundrisk import metrics
+    from soundrisk.errors import DataError, DataWarning, FitError, SoundriskError
+    from soundrisk.linear import LogisticRisk
+    from soundrisk.store import load, save
+    from soundrisk.studies import Study, predict, study
+
+__all__ = [
+    "DataError",
+    "DataWarning",
+    "FitError",
+    "LogisticRisk",
+    "SoundriskError",
+    "Study",
+    "load",
+    "metrics",
+    "predict",
+    "save",
+    "study",
+]
+
+# Names are imported on first use, so that `soundrisk --help` loads neither pandas nor scikit-learn.
+_HOMES = {
+    "DataError": "errors",
+    "DataWarning": "errors",
+    "FitError": "errors",
+    "LogisticRisk": "linear",
+    "SoundriskError": "errors",
+    "Study": "studies",
+    "load": "store",
+    "predict": "studies",
+    "save": "store",
+    "study": "studies",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("soundrisk")
+    if name == "metrics":
+        return import_module("soundrisk.metrics")
+    if name in _HOMES:
+        return getattr(import_module(f"soundrisk.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'soundrisk' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+"""`python -m soundrisk`."""
+
+from soundrisk.cli import main
+
+main()

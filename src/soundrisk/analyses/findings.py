@@ -1,0 +1,122 @@
+"""Everything that a study found, before anything is drawn or written."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from soundrisk.arrays import Floats
+from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
+from soundrisk.text import count, listing
+from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores
+
+
+@dataclass(frozen=True)
+class Validated:
+    """One model's validation. `differences` are from the study's first model."""
+
+    name: str
+    held_out: HeldOut
+    scores: Scores
+    bootstrap: Bootstrap | None
+    differences: dict[str, Figure]
+
+    @property
+    def figures(self) -> list[Figure]:
+        """Every row of its part of the metrics table."""
+        return [*self.scores, *(self.bootstrap or ()), *self.differences.values()]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The validated models, and the first of them fitted on every row."""
+
+    cohort: Cohort
+    folds: Folds
+    models: list[Validated]
+    fitted: Any
+
+    @property
+    def first(self) -> Validated:
+        """The model that is saved and that the verdict is about."""
+        return self.models[0]
+
+    @cached_property
+    def fold_counts(self) -> list[dict[str, Any]]:
+        """The rows and events on each side of each fold."""
+        y, counts = self.cohort.y, []
+        for fold, name in enumerate(self.folds.names):
+            train, held = self.folds.split(fold)
+            counts.append(
+                {
+                    "fold": name,
+                    "training_rows": len(train),
+                    "training_events": int(y[train].sum()),
+                    "held_out_rows": len(held),
+                    "held_out_events": int(y[held].sum()),
+                    "set_aside_rows": len(y) - len(train) - len(held),
+                    "small": self.cohort.people_in(held) < SMALLEST_GROUP,
+                }
+            )
+        return counts
+
+    @cached_property
+    def event_rate_risk(self) -> Floats:
+        """The held-out risks of a model with no predictors: each fold's training event rate."""
+        rates = [
+            it["training_events"] / it["training_rows"] if it["training_rows"] else np.nan for it in self.fold_counts
+        ]
+        return np.array(rates)[self.folds.of_row]
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        """Every warning: about the data, the pooling, and each model's folds and resamples."""
+        notices = [*self.cohort.notices, *self._design_notices()]
+        for model in self.models:
+            prefix = f"Model '{model.name}': " * (len(self.models) > 1)
+            notices += [Notice(prefix + text) for text in self._model_notices(model, model is self.first)]
+        return notices
+
+    def _design_notices(self) -> list[Notice]:
+        cohort, across = self.cohort, self.first.scores.across
+        texts = []
+        if across.method == "internal":
+            texts.append("With fewer than two sites, validation is internal. It says nothing about another hospital.")
+        elif across.method == "none":
+            texts.append("Fewer than three sites have enough events, so nothing was pooled.")
+        elif across.few:
+            texts.append(f"With only {across.sites} sites, the prediction intervals are uninformative.")
+        if cohort.people < len(cohort.y):
+            texts.append(
+                f"{count(len(cohort.y), 'row')} come from {count(cohort.people, 'patient')}. Folds and resamples keep "
+                "a patient's rows together, but confidence intervals count rows, so they are somewhat too narrow."
+            )
+        return [Notice(text) for text in texts]
+
+    def _model_notices(self, model: Validated, about_columns: bool) -> list[str]:
+        held_out, texts = model.held_out, []
+        if held_out.failed:
+            names = listing(self.folds.names[fold] for fold in held_out.failed)
+            texts.append(
+                f"No fit without {names}, whose {count(np.isnan(held_out.risk).sum(), 'row')} have no held-out risk. "
+                + next(iter(held_out.failed.values()))
+            )
+        if held_out.unseen and about_columns:
+            places = (f"'{name}' ({count(rows, 'row')})" for name, rows in held_out.unseen.items())
+            texts.append(
+                "Some held-out rows have a level that their fold's training rows lack: "
+                f"{listing(places, 8, quote=False)}. They were predicted as the commonest level."
+            )
+        if held_out.constant and about_columns:
+            places = (f"'{name}' ({count(len(folds), 'fold')})" for name, folds in held_out.constant.items())
+            texts.append(
+                "Constant or empty in the training rows of some folds, where their values had no effect: "
+                f"{listing(places, 8, quote=False)}."
+            )
+        if model.bootstrap and model.bootstrap.used < model.bootstrap.asked:
+            texts.append(
+                f"Only {model.bootstrap.used} of {model.bootstrap.asked} bootstrap resamples could be fitted, so the "
+                "optimism may be understated."
+            )
+        return texts

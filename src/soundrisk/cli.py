@@ -1,0 +1,122 @@
+"""The command line: options in, messages out. Each command imports what it needs, so that --help is quick."""
+
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Group, Parameter
+
+from soundrisk.errors import DataWarning, SoundriskError
+from soundrisk.settings import Mends, Reading, Roles
+
+app = App(
+    name="soundrisk",
+    help="Clinical risk models whose probabilities still hold at the next hospital.",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+
+_COLUMNS, _VALUES, _STUDY, _FILE = map(Group.create_ordered, ["Columns", "Values", "Study", "Reading the file"])
+RoleOptions = Annotated[Roles, Parameter(name="*", group=_COLUMNS)]
+MendOptions = Annotated[Mends | None, Parameter(name="*", group=_VALUES, consume_multiple=True)]
+ReadingOptions = Annotated[Reading | None, Parameter(name="*", group=_FILE)]
+
+
+@app.command(sort_key=1)
+def study(
+    data: Path,
+    /,
+    *,
+    roles: RoleOptions,
+    mends: MendOptions = None,
+    model: Annotated[list[str] | None, Parameter(group=_STUDY, consume_multiple=True)] = None,
+    bootstrap: Annotated[int | None, Parameter(group=_STUDY)] = None,
+    seed: Annotated[int, Parameter(group=_STUDY)] = 0,
+    out: Annotated[Path, Parameter(group=_STUDY, show_default=True)] = Path("soundrisk-results"),
+    reading: ReadingOptions = None,
+) -> None:
+    """Fit a risk model, validate it site by site, and write a report.
+
+    Parameters
+    ----------
+    data
+        The cohort: CSV or TSV (also compressed), Excel, Parquet, Stata, SPSS or SAS.
+    model
+        linear (the default), with settings as in linear:splines=false. Repeat it to compare models on the same
+        folds. The first is saved.
+    bootstrap
+        Resamples for the optimism correction. Default: 200.
+    seed
+        For the resamples, and for folds that are drawn at random.
+    out
+        The folder for the results.
+    """
+    from soundrisk import studies
+
+    studies.check_folder(out.expanduser())
+    options = asdict(roles) | asdict(mends or Mends()) | asdict(reading or Reading())
+    found = studies.study(data, **options, model=model or "linear", bootstrap=bootstrap, seed=seed)
+    report = found.save(out)
+    print(f"{found}\n\nReport: {report}")
+
+
+@app.command(sort_key=2)
+def predict(
+    model: Path, data: Path, /, *, out: Path, mends: MendOptions = None, reading: ReadingOptions = None
+) -> None:
+    """Write a risk for each row of a table, from a saved model.
+
+    Parameters
+    ----------
+    model
+        The model folder that a study wrote, or the folder of results that holds it.
+    data
+        The new patients, in any format that study reads. The study's missing codes and recodings apply by themselves.
+    out
+        The CSV file to write.
+    """
+    from soundrisk import studies
+    from soundrisk.text import count
+
+    predictions = studies.predict(model, data, **asdict(mends or Mends()), **asdict(reading or Reading()))
+    studies.write_predictions(predictions, out.expanduser())
+    print(f"Wrote {count(len(predictions), 'risk')} to {out}")
+
+
+@app.command(sort_key=0)
+def demo(*, out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-demo")) -> None:
+    """Run a study of heart disease at four hospitals, on data that comes with soundrisk.
+
+    Parameters
+    ----------
+    out
+        The folder for the cohort and the results.
+    """
+    from soundrisk.demo import unpack
+
+    command = unpack(out.expanduser())
+    print(f"soundrisk {shlex.join(command)}\n", flush=True)
+    app(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A fault that the user can mend ends it with a message and status 1."""
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataWarning)
+            app(arguments)
+    except SoundriskError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}. Nothing was changed."
+        )
+    except MemoryError:
+        sys.exit("Error: the machine ran out of memory. Use fewer predictors, or a larger machine.")
+    for warning in caught:
+        print(f"Warning: {warning.message}", file=sys.stderr)

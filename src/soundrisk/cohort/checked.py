@@ -1,0 +1,71 @@
+"""The cohort after its audit, with every decision that was made about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.columns import Rule
+from soundrisk.tables import Table
+
+SMALLEST_GROUP = 10  # the report describes no smaller group of patients
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning. Only `text` goes into the report: `where` may point at a patient."""
+
+    text: str
+    where: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.where}".strip()
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """What became of one column of the file."""
+
+    name: str
+    role: str  # outcome, site, patient ID, predictor or left out
+    kind: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The rows that have an outcome and a site. `X` holds floats and categories, with gaps left as they are."""
+
+    table: Table
+    rows: Ints  # positions in the table, from 0
+    X: pd.DataFrame
+    y: Floats
+    site: pd.Categorical | None
+    patient: Ints | None
+    outcome: str
+    event: str
+    non_event: str
+    site_column: str | None
+    id_column: str | None
+    rules: dict[str, Rule]
+    dropped: dict[str, int]  # rows by reason
+    uses: list[ColumnUse]
+    notices: list[Notice]
+
+    @property
+    def people(self) -> int:
+        """The number of patients, which is that of the rows unless an ID repeats."""
+        return len(self.y) if self.patient is None else int(self.patient.max()) + 1
+
+    def people_in(self, rows: Ints) -> int:
+        """How many patients these rows belong to."""
+        return len(rows) if self.patient is None else len(np.unique(self.patient[rows]))
+
+    def rows_by_site(self) -> dict[str, Ints]:
+        """The positions of each site's rows; empty without sites."""
+        if self.site is None:
+            return {}
+        order = np.argsort(self.site.codes, kind="stable")
+        ends = np.cumsum(np.bincount(self.site.codes))
+        return dict(zip(self.site.categories, np.split(order, ends[:-1]), strict=True))

@@ -1,0 +1,121 @@
+"""Screens for columns that should not predict: identifiers, site codes and leaks of the outcome.
+
+A leak screen sees every outcome, so it may stop the run or warn, but it never changes the predictors.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.cohort.checked import SMALLEST_GROUP, Notice
+
+LEAK_AUC = 0.95
+_ENOUGH = 20  # rows, for uniqueness or purity to be more than chance
+_ID_NAME = re.compile(
+    r"(^|[^A-Za-z])(?i:id|mrn)$|[a-z]I[Dd]$|(?i:(^p|pat|patient|person|subject|stay|visit|record)id$)"
+)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A column's distinct values in order, with the rows and events of each."""
+
+    values: np.ndarray
+    codes: Ints  # of the rows that have a value
+    present: np.ndarray
+    rows: Floats
+    events: Floats
+    text: bool
+
+    @classmethod
+    def of(cls, column: Floats | pd.Categorical, y: Floats) -> Self:
+        """Count one column."""
+        present = ~pd.isna(column)
+        if isinstance(column, pd.Categorical):
+            values, codes = column.categories.to_numpy(), column.codes[present].astype(np.intp)
+        else:
+            values, codes = np.unique(column[present], return_inverse=True)
+        rows, events = (np.bincount(codes, weights, len(values)).astype(float) for weights in (None, y[present]))
+        return cls(values, codes, present, rows, events, isinstance(column, pd.Categorical))
+
+    @property
+    def could_be_codes(self) -> bool:
+        """Text or whole numbers."""
+        return self.text or bool((self.values == np.rint(self.values)).all())
+
+
+def identifier(name: str, tally: Tally) -> str | None:
+    """Why the column names rows and does not describe them, if so."""
+    rows, distinct = len(tally.codes), len(tally.values)
+    named = _ID_NAME.search(name) is not None
+    if not tally.could_be_codes or rows < (2 if named else _ENOUGH):
+        return None
+    if distinct == rows:
+        return "every row has its own value, like an ID"
+    if distinct > rows / 2 and (tally.text or named):
+        return "most rows have their own value, like an ID or free text"
+    return None
+
+
+def site_code(tally: Tally, site: Ints | None) -> str | None:
+    """Why the column is another name for the site or for a part of it, if so."""
+    if site is None or len(tally.codes) - len(tally.values) < _ENOUGH or not tally.could_be_codes:
+        return None
+    sites = site[tally.present]
+    home = np.zeros(len(tally.values), dtype=np.intp)
+    home[tally.codes] = sites
+    nested = np.ptp(home) > 0 and (home[tally.codes] == sites).all()
+    return "each of its values belongs to one site, like a site code" if nested else None
+
+
+def leak(tally: Tally, y: Floats) -> str | None:
+    """How the column alone gives the outcome away, if it does."""
+    events, others = y.sum(), len(y) - y.sum()
+    if min(events, others) < 5:
+        return None
+    filled_events, filled_others = tally.events.sum(), tally.rows.sum() - tally.events.sum()
+    by_gaps = 0.5 + abs(filled_events / events - filled_others / others) / 2
+    if by_gaps > LEAK_AUC:
+        return f"whether it is filled in predicts the outcome almost perfectly (AUC {by_gaps:.2f})"
+    if min(filled_events, filled_others) < 5:
+        return None
+    area = _level_auc(tally) if tally.text else _ordered_auc(tally.events, tally.rows - tally.events)
+    area = area if tally.text else max(area, 1 - area)
+    return f"it predicts the outcome almost perfectly by itself (AUC {area:.2f})" if area > LEAK_AUC else None
+
+
+def pure_level(name: str, tally: Tally, y: Floats) -> Notice | None:
+    """A large group whose outcomes are all the same, far beyond chance."""
+    if not tally.text and len(tally.values) > 10:
+        return None
+    log_chance = np.select(
+        [tally.events == tally.rows, tally.events == 0], [np.log(y.mean()), np.log1p(-y.mean())], 0
+    ) * np.where(tally.rows >= max(_ENOUGH, SMALLEST_GROUP), tally.rows, 0)
+    if not log_chance.size or log_chance.min() > np.log(1e-6):
+        return None
+    level = np.argmin(log_chance)
+    value = tally.values[level] if tally.text else f"{tally.values[level]:g}"
+    return Notice(
+        f"{'All' if tally.events[level] else 'None'} of the {tally.rows[level]:,.0f} rows where '{name}' is "
+        f"'{value}' had the event. If that is only known with the outcome, leave the column out."
+    )
+
+
+def _ordered_auc(events: Floats, others: Floats) -> float:
+    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+
+
+def _level_auc(tally: Tally) -> float:
+    """The AUC of each level's event rate among its other rows, so that many small levels cannot fake a leak."""
+    others = tally.rows - tally.events
+    overall = tally.events.sum() / tally.rows.sum()
+    scores = np.concatenate([tally.events - 1 + overall, tally.events + overall]) / np.tile(tally.rows, 2)
+    rank = np.unique(scores, return_inverse=True)[1]
+    none = np.zeros(len(others))
+    by_rank = (np.bincount(rank, np.concatenate(parts)) for parts in ((tally.events, none), (none, others)))
+    # Leaving a row out puts it on the wrong side of its own level's other rows. Those pairs are ties.
+    return _ordered_auc(*by_rank) + float(tally.events @ others / (2 * tally.events.sum() * others.sum()))

@@ -1,0 +1,61 @@
+"""A fitted linear predictor in the user's units: all that prediction needs."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from soundrisk.arrays import Floats
+from soundrisk.columns import NO_RULE, Rule, as_levels, as_numbers
+from soundrisk.design.predictors import Categorical, Predictor
+from soundrisk.errors import DataWarning
+from soundrisk.text import count, listing
+
+
+@dataclass(frozen=True)
+class Equation:
+    """The intercept, and for each predictor the coefficients of its terms."""
+
+    predictors: Sequence[Predictor]
+    intercept: float
+    slopes: Sequence[Floats]
+
+    @property
+    def names(self) -> list[str]:
+        """Every term but the intercept."""
+        return [term for predictor in self.predictors for term in predictor.terms]
+
+    @property
+    def used(self) -> list[Predictor]:
+        """The predictors that have a term."""
+        return [predictor for predictor in self.predictors if predictor.terms]
+
+    def __call__(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
+        """The linear predictor, from raw columns under the predictors' names."""
+        total = np.full(len(table), self.intercept)
+        for predictor, slopes in zip(self.predictors, self.slopes, strict=True):
+            if not slopes.size:
+                continue
+            column, rule = table[predictor.name], rules.get(predictor.name, NO_RULE)
+            if isinstance(predictor, Categorical):
+                levels = as_levels(column, rule)
+                _warn_of_unseen(predictor, levels)
+                total += (slopes @ predictor.basis([*levels.categories, None]))[levels.codes]
+            else:
+                total += slopes @ predictor.basis(as_numbers(column, rule))
+        return total
+
+
+def _warn_of_unseen(predictor: Categorical, levels: pd.Categorical) -> None:
+    unseen = predictor.positions([*levels.categories, None]) == -2
+    rows = np.flatnonzero(unseen[levels.codes])
+    if rows.size:
+        warnings.warn(
+            f"Column '{predictor.name}' holds {listing(levels.categories[unseen[:-1]])} in {count(rows.size, 'row')} "
+            f"(the first is row {rows[0] + 1}), which the model has not seen. "
+            f"It predicts for them as for '{predictor.fill}', the commonest level.",
+            DataWarning,
+            stacklevel=5,
+        )

@@ -1,0 +1,17 @@
+"""Faults that the user can mend. The command line prints these without a traceback."""
+
+
+class SoundriskError(ValueError):
+    """Base of every error that soundrisk raises on purpose."""
+
+
+class DataError(SoundriskError):
+    """The data, an option or a file needs mending."""
+
+
+class FitError(SoundriskError):
+    """A model has no estimate on these rows."""
+
+
+class DataWarning(UserWarning):
+    """The work went on, after a decision about the data that the user should know of."""

@@ -1,0 +1,82 @@
+"""Writing results: whole or not at all, and never over a file that soundrisk did not write."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from soundrisk.errors import DataError
+
+MANIFEST = "study.json"
+
+
+def sha256(content: bytes) -> str:
+    """The digest by which a file is later known to be unchanged."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A table as CSV, with a quote mark before any text that a spreadsheet would run as a formula."""
+
+    def disarm(text: pd.Series) -> pd.Series:
+        return text.astype("str").str.replace(r"^(?![-+]\d+(?:\.\d+)?$)(\s*[-+=@])", r"'\1", regex=True)
+
+    safe = table.assign(**{name: disarm(table[name]) for name in table.select_dtypes(exclude=["number", "bool"])})
+    safe.columns = disarm(table.columns.to_series())
+    return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+def own_files(folder: Path, wanted: Iterable[str]) -> list[str]:
+    """The files of an earlier study in the folder. Any other file under a wanted name is an error."""
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"'{folder}' is a file. Choose a folder for the results with --out.")
+    try:
+        record = json.loads((folder / MANIFEST).read_bytes())
+        written = {MANIFEST: None, **record["files"]} if record["program"] == "soundrisk" else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        written = {}
+    inside = [name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())]
+    own = [
+        name
+        for name in inside
+        if (folder / name).is_file() and (name == MANIFEST or sha256((folder / name).read_bytes()) == written[name])
+    ]
+    for name in wanted:
+        if (folder / name).exists() and name not in own:
+            raise DataError(
+                f"'{folder / name}' was not written by soundrisk, or has been edited since, so it will not be "
+                "replaced. Move it, or choose another folder with --out."
+            )
+    return own
+
+
+def write_folder(folder: Path, contents: Mapping[str, bytes], *, replacing: Iterable[str] = ()) -> None:
+    """Write the files into the folder, and take away those named in `replacing`. On any failure nothing changes."""
+    home = folder if folder.exists() else folder.parent
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".soundrisk-", dir=home) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        for name, content in contents.items():
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            (new / name).write_bytes(content)
+        if home is folder:
+            moves = [(folder / name, old / name) for name in replacing]
+            _move_all([*moves, *((new / name, folder / name) for name in contents)])
+        else:
+            new.rename(folder)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise

@@ -1,0 +1,93 @@
+"""What scikit-learn hands to an estimator, checked and put into one shape."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from soundrisk.arrays import Floats
+from soundrisk.columns import require_column
+from soundrisk.errors import DataError, FitError
+from soundrisk.text import listing, tidy
+
+
+def training_table(estimator: Any, X: Any) -> pd.DataFrame:
+    """X as a DataFrame with text for names. Records `n_features_in_` and `feature_names_in_`."""
+    table = _table(X)
+    validate_data(estimator, table if _has_names(X) else np.empty((1, table.shape[1])), skip_check_array=True)
+    if table.columns.has_duplicates:
+        raise DataError(f"Two columns are named '{table.columns[table.columns.duplicated()][0]}'. Rename one of them.")
+    return table
+
+
+def new_table(estimator: Any, X: Any, names: Sequence[str], needed: Sequence[str]) -> pd.DataFrame:
+    """New patients under the training `names`: found by name if both tables have names, and else by position."""
+    table = _table(X)
+    if _has_names(X) and hasattr(estimator, "feature_names_in_"):
+        found = [require_column(name, list(table.columns), "the model needs it") for name in needed]
+        if table[found].shape[1] > len(found):
+            raise DataError(f"{listing(table.columns[table.columns.duplicated()])} names two columns. Rename one.")
+        return table[found].set_axis(needed, axis=1)
+    if table.shape[1] != len(names):
+        raise DataError(
+            f"X has {table.shape[1]} features, but {type(estimator).__name__} is expecting {len(names)} features "
+            "as input."
+        )
+    return table.set_axis(names, axis=1)
+
+
+def two_classes(y: Any, rows: int) -> tuple[np.ndarray, Floats]:
+    """The sorted labels, and y as 0 and 1. The second label is the event."""
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    labels = column_or_1d(y, warn=True)
+    if len(labels) != rows:
+        raise DataError(f"X has {rows:,} rows and y has {len(labels):,}. Give one outcome for each row.")
+    gaps = np.flatnonzero(pd.isna(labels) | (labels == np.inf))
+    if gaps.size:
+        raise DataError(f"y is NaN or infinite in row {gaps[0] + 1}. Drop the rows that have no outcome.")
+    codes, classes = pd.factorize(labels, sort=True)
+    if classes.dtype.kind == "f" and (classes % 1).any():
+        raise DataError("Unknown label type: y is continuous. Code the outcome as 0 and 1; counts go in sample_weight.")
+    if len(classes) > 2:
+        raise DataError(
+            f"Only binary classification is supported. y holds {listing(classes)}: recode it to two values."
+        )
+    if len(classes) < 2:
+        raise FitError(f"y holds one class, {listing(classes)}. A model needs patients with and without the event.")
+    return classes, codes.astype(float)
+
+
+def per_row(values: Any, rows: int, name: str, default: float) -> Floats:
+    """One finite number for each row."""
+    numbers = np.asarray(default if values is None else values, dtype=float)
+    if numbers.ndim and numbers.shape != (rows,):
+        raise DataError(f"{name} has the shape {numbers.shape}. Give one number for each of the {rows:,} rows.")
+    wrong = np.flatnonzero(~np.isfinite(numbers))
+    if wrong.size:
+        raise DataError(f"{name} is not finite in row {wrong[0] + 1}. Give that row a number.")
+    return np.full(rows, numbers)
+
+
+def frequencies(sample_weight: Any, rows: int) -> Floats:
+    """Weights, each the number of patients that its row stands for."""
+    weight = per_row(sample_weight, rows, "sample_weight", 1.0)
+    if weight.min() < 0:
+        raise DataError(f"sample_weight is negative in row {np.argmax(weight < 0) + 1}. Weights count patients.")
+    if not weight.any():
+        raise DataError("Every sample_weight is zero. Give at least some rows a positive weight.")
+    return weight
+
+
+def _has_names(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+
+
+def _table(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
+    if X.empty:
+        raise DataError(f"X has {X.shape[0]} rows and {X.shape[1]} columns. It needs at least one of each.")
+    return X if _has_names(X) else X.set_axis([f"x{tidy(name)}" for name in X.columns], axis=1)

@@ -1,0 +1,5 @@
+"""Linear estimators."""
+
+from soundrisk.linear.logistic import LogisticRisk
+
+__all__ = ["LogisticRisk"]

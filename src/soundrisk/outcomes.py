@@ -1,0 +1,67 @@
+"""Outcomes and risks as the numerical code wants them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from soundrisk.arrays import Floats
+from soundrisk.errors import DataError
+
+RISK_FLOOR = 1e-10
+
+
+def binary(y: ArrayLike) -> Floats:
+    """A yes/no outcome as 0 and 1."""
+    values = _vector(y, "y", "Code it as 0 and 1, or as False and True.")
+    wrong = np.flatnonzero((values != 0) & (values != 1))
+    if wrong.size:
+        raise DataError(
+            f"y holds {values[wrong[0]]:g} in row {wrong[0] + 1}. Code the outcome as 0 and 1, "
+            "and drop the rows that have none."
+        )
+    return values
+
+
+def scores(risk: ArrayLike, rows: int) -> Floats:
+    """Numbers that rank the patients, higher for higher risk."""
+    values = _vector(risk, "risk", "Of predict_proba's two columns, pass the second.")
+    if len(values) != rows:
+        raise DataError(f"y has {rows:,} rows and risk has {len(values):,}. Give one risk for each patient.")
+    gaps = np.flatnonzero(np.isnan(values))
+    if gaps.size:
+        raise DataError(f"risk is missing in row {gaps[0] + 1}. Drop that row from both y and risk.")
+    return values
+
+
+def risks(risk: ArrayLike, rows: int) -> Floats:
+    """Probabilities of the event."""
+    values = scores(risk, rows)
+    wrong = np.flatnonzero((values < 0) | (values > 1))
+    if wrong.size:
+        raise DataError(
+            f"risk holds {values[wrong[0]]:g} in row {wrong[0] + 1}, but a risk lies between 0 and 1. "
+            "If these are percentages, divide them by 100."
+        )
+    return values
+
+
+def log_odds(risk: Floats) -> Floats:
+    """The logit, finite even for risks of exactly 0 or 1."""
+    return logit(np.clip(risk, RISK_FLOOR, 1 - RISK_FLOOR))
+
+
+def clipped(risk: Floats) -> int:
+    """How many risks `log_odds` moves."""
+    return int(np.count_nonzero((risk < RISK_FLOOR) | (risk > 1 - RISK_FLOOR)))
+
+
+def _vector(values: ArrayLike, name: str, mend: str) -> Floats:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} should hold numbers with no gaps ({error}). {mend}") from None
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1 or not array.size:
+        raise DataError(f"{name} should hold one number for each patient, but has the shape {array.shape}. {mend}")
+    return array

@@ -1,0 +1,26 @@
+"""What validation asks of an estimator that can be refitted faster than by cloning it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from soundrisk.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The risks from one fold or resample, and what that fit could not use."""
+
+    risk: Floats
+    unseen: dict[str, int] = field(default_factory=dict)  # scored rows with a level that training lacked, by column
+    constant: list[str] = field(default_factory=list)  # columns that were constant or empty in training
+    equation: Any = None  # of a linear model
+
+
+class Refitter(Protocol):
+    """Bound to one table by an estimator's optional method `refitter(X, y, site)`."""
+
+    def __call__(self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
+        """Fit from scratch on the `train` rows, each repeated `counts` times, and predict the `score` rows.
+
+        With `warm` the solver may start from the fit to all rows. Without it, no other row may affect a single bit.
+        """

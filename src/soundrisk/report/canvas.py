@@ -1,0 +1,81 @@
+"""What all charts share: the style, a figure with fixed margins, and SVG whose text stays text."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+INK, GREY, FAINT, BLUE, RED = "#1c2530", "#66717d", "#dfe4e9", "#1f5f99", "#b8442c"
+CHARACTER = 0.062  # inches, about, for a character of the labels
+
+_STYLE = {
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "soundrisk",
+    "text.parse_math": False,  # a $ in a column's name is just a $
+    "font.size": 8,
+    "font.sans-serif": ["DejaVu Sans"],
+    "text.color": INK,
+    "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.linewidth": 1.0,
+    **{
+        f"{axis}tick.{key}": value
+        for axis in "xy"
+        for key, value in {
+            "color": GREY,
+            "labelcolor": INK,
+            "major.size": 2.5,
+            "major.width": 0.6,
+            "major.pad": 2.5,
+        }.items()
+    },
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's own matplotlib settings."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # only its width is guessed
+        yield
+
+
+def panel(width: float, height: float, *, left: float, bottom: float, right: float = 0.14, top: float = 0.26) -> Axes:
+    """Axes in a figure of their own, all in inches. Fixed margins take half the time of an automatic layout."""
+    box = left / width, bottom / height, 1 - (left + right) / width, 1 - (top + bottom) / height
+    return Figure((width, height)).add_axes(box)
+
+
+def captions(axes: Axes, title: str, x: str = "", y: str = "") -> None:
+    """The title and the axis labels, placed without measuring the ticks."""
+    figure, box = axes.figure, axes.get_position()
+    width, height = figure.bbox.size / figure.dpi
+    figure.text(0.04 / width, 1 - 0.15 / height, shorten(title, int(width / 0.072)), weight="bold", size=8.5)
+    figure.text((box.x0 + box.x1) / 2, 0.05 / height, shorten(x, int(width / CHARACTER)), ha="center")
+    figure.text(0.02 / width, (box.y0 + box.y1) / 2, y, rotation=90, va="center")
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_label_coords(0, 0)
+    axes.set_title("", y=1)
+
+
+def shorten(label: str, most: int) -> str:
+    """Cut out the middle, since both ends of a name tell it from its neighbours."""
+    return label if len(label) <= most else f"{label[: most * 2 // 3 - 1]}…{label[-(most // 3) :]}"
+
+
+def svg(axes: Axes) -> str:
+    """The chart as one SVG element, fit both for a file and for a page that holds many."""
+    text = io.StringIO()
+    axes.figure.savefig(text, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))  # type: ignore[union-attr]
+    drawing = text.getvalue()
+    drawing = re.sub(r'<g id="[^"]*"', "<g", drawing[drawing.index("<svg") :])
+    drawing = re.sub(r"[\x00-\x08\x0b-\x1f]|(?<=>)\n\s+", "", drawing)
+    return drawing.replace("'DejaVu Sans', sans-serif", "Arial, Helvetica, sans-serif")

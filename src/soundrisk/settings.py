@@ -1,0 +1,119 @@
+"""The settings of a study, described once for Python and for the command line. Imports nothing heavy."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a file, where it does not show that by itself.
+
+    Parameters
+    ----------
+    sheet
+        The workbook's sheet. Default: the one that holds the named columns.
+    sep
+        The separator of a text file. Default: comma, semicolon, tab or bar, whichever sets the named columns apart.
+    encoding
+        The encoding of a text file, such as cp1252. Default: detected.
+    decimal
+        The decimal mark, where the numbers leave it open.
+    thousands
+        The mark between groups of three digits.
+    skip_rows
+        Rows to pass over before looking for the header.
+    """
+
+    sheet: str | None = None
+    sep: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    skip_rows: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """What the columns of a cohort mean.
+
+    Parameters
+    ----------
+    outcome
+        The column with the yes/no outcome.
+    event
+        The outcome's value for the event. Not needed for 0/1, true/false or yes/no.
+    site
+        The column with the hospital. Each is held out in turn. Without it, validation is internal.
+    id
+        The column that identifies a patient, whose rows then stay together in folds and resamples.
+    ids_within_site
+        The same ID at two sites means two different people.
+    predictors
+        The columns to use, as A,B,C. They are trusted not to be IDs or leaks. Default: all the others.
+    exclude
+        The columns to leave out, as A,B,C.
+    categorical
+        Columns whose numbers are codes for categories, as A,B,C.
+    """
+
+    outcome: str
+    event: str | None = None
+    site: str | None = None
+    id: str | None = None
+    ids_within_site: bool = False
+    predictors: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mends:
+    """What particular values mean.
+
+    Parameters
+    ----------
+    missing
+        A value that means missing, as COLUMN=VALUE, or as VALUE for all columns.
+    keep
+        A value that looks like a missing code but is real, as COLUMN=VALUE, or as VALUE for all columns.
+    recode
+        A value to replace, as COLUMN:OLD=NEW.
+    """
+
+    missing: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    recode: list[str] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns whose values must be read as they are written for these options to match."""
+        return [entry.rpartition("=")[0] for entry in self.keep] + [entry.partition(":")[0] for entry in self.recode]
+
+
+def as_options(pairs: Iterable[tuple[str, Any]]) -> str:
+    """Keywords and their values as command-line options, quoted for a shell."""
+    words = []
+    for keyword, value in pairs:
+        option = "--" + keyword.replace("_", "-")
+        if value is True:
+            words.append(option)
+        elif str(value).startswith("-"):
+            words.append(f"{option}={value}")
+        else:
+            words += [option, str(value)]
+    return shlex.join(words)
+
+
+def given(settings: Reading | Roles | Mends) -> list[tuple[str, Any]]:
+    """The keywords that differ from their defaults, a pair for each option that would be typed."""
+    pairs: list[tuple[str, Any]] = []
+    values = asdict(settings)
+    for entry in fields(settings):
+        value = values[entry.name]
+        if entry.name in ("predictors", "exclude", "categorical") and value and not any("," in name for name in value):
+            value = [",".join(value)]
+        if value != entry.default:
+            pairs += [(entry.name, item) for item in (value if isinstance(value, list) else [value])]
+    return pairs

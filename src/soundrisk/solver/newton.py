@@ -1,0 +1,92 @@
+"""The one Newton solver: any likelihood, with or without a quadratic penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from soundrisk.arrays import Floats
+from soundrisk.errors import FitError
+
+# The next step's squared length, in standard errors. That step is still taken, so the error left is far smaller.
+TOLERANCE = 1e-11
+
+
+@dataclass
+class Point:
+    """A likelihood at one set of coefficients. The derivatives wait until asked for: a rejected step needs none."""
+
+    coef: Floats
+    value: float
+    derivatives: Callable[[], tuple[Floats, Floats]]
+
+    @cached_property
+    def _derivatives(self) -> tuple[Floats, Floats]:
+        return self.derivatives()
+
+    @property
+    def score(self) -> Floats:
+        """The gradient."""
+        return self._derivatives[0]
+
+    @property
+    def information(self) -> Floats:
+        """Minus the Hessian, or a positive definite matrix close to it."""
+        return self._derivatives[1]
+
+
+Likelihood = Callable[[Floats], Point]
+Penalty = Callable[[Point], Floats]
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """Where the solver stopped, and the last point that it evaluated."""
+
+    coef: Floats
+    point: Point
+    converged: bool
+
+
+def maximise(
+    likelihood: Likelihood,
+    start: Floats,
+    *,
+    penalty: Penalty | None = None,
+    max_steps: int = 200,
+    tolerance: float = TOLERANCE,
+) -> Maximum:
+    """Maximise the likelihood less ½ Σ λⱼβⱼ². `penalty` gives λ, and may choose it anew before each step."""
+    point = likelihood(start)
+    for _ in range(max_steps):
+        strength = np.zeros(len(start)) if penalty is None else penalty(point)
+        gradient = point.score - strength * point.coef
+        try:
+            step = np.linalg.solve(point.information + np.diag(strength), gradient)
+        except np.linalg.LinAlgError:
+            break
+        rise = step @ gradient
+        if not rise > -tolerance:  # rounding has swamped the curvature
+            break
+        if rise < tolerance:
+            return Maximum(point.coef + step, point, converged=True)
+        better = _line_search(likelihood, point, step, rise, strength)
+        if better is None:
+            break
+        point = better
+    return Maximum(point.coef, point, converged=False)
+
+
+def _line_search(likelihood: Likelihood, point: Point, step: Floats, rise: float, strength: Floats) -> Point | None:
+    """Halve the step until it gains half of what the quadratic promised, rounding apart.
+
+    Asking only for some gain would let a first step throw a small high-risk group far past its estimate.
+    """
+    floor = point.value - strength @ point.coef**2 / 2 - 1e-13 * (1 + abs(point.value))
+    for _ in range(50):
+        trial = likelihood(point.coef + step)
+        if trial.value - strength @ trial.coef**2 / 2 >= floor + rise / 4:
+            return trial
+        step, rise = step / 2, rise / 2
+    return None

@@ -1,0 +1,54 @@
+"""Ridge penalties chosen by marginal likelihood, one for each group of terms."""
+
+import numpy as np
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.solver.newton import Point
+
+PRIOR_SPREAD = 0.7  # of log τ
+
+
+class EvidencePenalty:
+    """Gives the terms of group g the prior N(0, τ_g²), with each τ_g at its posterior mode.
+
+    The posterior is Laplace's marginal likelihood times a log-normal prior around `centre`. It is maximised on the
+    quadratic that the solver has at hand, so choosing the penalties needs no pass over the patients.
+    Terms of group −1 are free.
+    """
+
+    def __init__(self, groups: Ints, centre: Floats, start: Floats | None = None) -> None:
+        self.member = (groups == np.arange(len(centre))[:, None]).astype(float)
+        self.centre = np.log(centre)
+        self.log_tau = self.centre if start is None else np.log(start)
+
+    @property
+    def tau(self) -> Floats:
+        """Each group's prior standard deviation; its penalty is 1/τ²."""
+        return np.exp(self.log_tau)
+
+    def __call__(self, point: Point) -> Floats:
+        target = point.information @ point.coef + point.score
+        for _ in range(50):
+            step = self._step(point.information, target)
+            self.log_tau = self.log_tau + step
+            if np.abs(step).max() < 0.05:  # the solver's later steps refine it
+                break
+        return self._strength()
+
+    def _strength(self) -> Floats:
+        return np.exp(-2 * self.log_tau) @ self.member
+
+    def _step(self, information: Floats, target: Floats) -> Floats:
+        """One Newton step in log τ."""
+        strength = self._strength()
+        covariance = np.linalg.inv(information + np.diag(strength))
+        coef = covariance @ target
+        weighted = self.member * strength
+        spread = weighted @ (coef**2 + covariance.diagonal())
+        gradient = spread - self.member.sum(axis=1) - (self.log_tau - self.centre) / PRIOR_SPREAD**2
+        pull = weighted * coef
+        curvature = 2 * np.diag(spread) - 4 * pull @ covariance @ pull.T - 2 * weighted @ covariance**2 @ weighted.T
+        # The evidence is not concave everywhere. Where it is not, the prior's curvature alone sets the step.
+        sizes, axes = np.linalg.eigh(curvature)
+        step = axes @ (gradient @ axes / (np.maximum(sizes, 0) + PRIOR_SPREAD**-2))
+        return step / max(1.0, 2 * np.abs(step).max())

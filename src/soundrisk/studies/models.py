@@ -1,0 +1,102 @@
+"""From what the user names as a model to an estimator, with the validation that suits it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from soundrisk.errors import DataError
+from soundrisk.linear import LogisticRisk
+from soundrisk.text import listing, suggestion
+
+KINDS = {"linear": LogisticRisk}
+MOST_FOLDS = 100
+LINEAR_RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Model:
+    """An unfitted estimator under its name in the outputs, with its default number of resamples."""
+
+    name: str
+    estimator: Any
+    resamples: int
+
+
+def resolve(models: Any) -> list[Model]:
+    """One model, a list of them, or a dict by name. Each is a spec such as 'linear:splines=false', or an estimator."""
+    if isinstance(models, Mapping):
+        pairs = [(str(name), model) for name, model in models.items()]
+    else:
+        pairs = [(_name(model), model) for model in (models if isinstance(models, list | tuple) else [models])]
+    if not pairs:
+        raise DataError("Name at least one model, such as 'linear'.")
+    resolved: list[Model] = []
+    for name, model in pairs:
+        if any(name == earlier.name for earlier in resolved):
+            raise DataError(f"Two models are named '{name}'. Drop one, or in Python give them as a dict by name.")
+        estimator = _from_spec(model) if isinstance(model, str) else model
+        if not hasattr(estimator, "predict_proba"):
+            raise DataError(f"Model '{name}' has no predict_proba, so it gives no risks. Pass a classifier that has.")
+        own = isinstance(estimator, LogisticRisk)
+        resolved.append(Model(name, estimator if own else _prepared(estimator), LINEAR_RESAMPLES if own else 0))
+    return resolved
+
+
+def _name(model: Any) -> str:
+    if isinstance(model, str):
+        return model.strip()
+    for kind, estimator in KINDS.items():
+        if type(model) is estimator:
+            defaults = estimator().get_params()
+            changed = [f"{key}={value}".lower() for key, value in model.get_params().items() if value != defaults[key]]
+            return f"{kind}:{','.join(changed)}".rstrip(":")
+    return type(model[-1] if isinstance(model, Pipeline) else model).__name__
+
+
+def _from_spec(spec: str) -> Any:
+    kind, _, rest = (part.strip() for part in spec.lower().partition(":"))
+    if kind not in KINDS:
+        raise DataError(
+            f"There is no model '{kind}'. Choose {listing(KINDS)}, with settings as in linear:splines=false."
+        )
+    estimator = KINDS[kind]()
+    known = list(estimator.get_params())
+    for setting in filter(None, rest.split(",")):
+        key, equals, value = (part.strip() for part in setting.partition("="))
+        if key not in known or not equals:
+            raise DataError(
+                f"Model '{spec}' cannot take '{setting}'.{suggestion(key, known) * bool(equals)} "
+                f"Write SETTING=VALUE, where the settings are {listing(known)}."
+            )
+        estimator.set_params(**{key: {"true": True, "false": False}.get(value, value)})
+    return estimator
+
+
+def _prepared(estimator: Any) -> Any:
+    """Another library's estimator, ready for text and gaps. A pipeline is trusted to deal with them itself."""
+    parts = [estimator, *estimator.get_params().values()]
+    if any(isinstance(part, LogisticRisk) for part in parts):
+        return estimator
+    as_text = FunctionTransformer(_as_text)
+    if any(isinstance(part, Pipeline) for part in parts):
+        return make_pipeline(as_text, estimator)
+    numbers = SimpleImputer(strategy="median", keep_empty_features=True)
+    levels = make_pipeline(
+        SimpleImputer(strategy="most_frequent", keep_empty_features=True),
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    columns = make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")), remainder=levels, verbose_feature_names_out=False
+    )
+    return make_pipeline(as_text, columns.set_output(transform="pandas"), estimator)
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Levels as plain text, which is what pipelines written for a table from read_csv select."""
+    return table.astype(dict.fromkeys(table.select_dtypes(["category", "bool"]), "str"))

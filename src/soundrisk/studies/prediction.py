@@ -1,0 +1,146 @@
+"""Risks for new patients from a saved model, after the checks that a file from elsewhere needs."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.cohort import with_labels
+from soundrisk.cohort.codes import MISSING_CODES, code_question
+from soundrisk.cohort.questions import Question, unanswered
+from soundrisk.cohort.rules import column_rules
+from soundrisk.cohort.values import read_predictor
+from soundrisk.columns import NO_RULE, Conventions, Rule, as_levels, as_numbers, find_column
+from soundrisk.design import Categorical, Numeric, Predictor
+from soundrisk.errors import DataError, DataWarning
+from soundrisk.files import csv_bytes, write_folder
+from soundrisk.linear import LogisticRisk
+from soundrisk.settings import Reading
+from soundrisk.store import load
+from soundrisk.studies.keywords import Values, as_mends
+from soundrisk.tables import Data, Table, read_table
+from soundrisk.text import count, level_key, listing
+
+_OWN_COLUMNS = ("row", "model", "horizon", "risk")
+_MENDS = ("missing", "recode", "decimal", "thousands")  # the answers that fit a model that is already fitted
+
+
+def predict(
+    model: LogisticRisk | str | PathLike[str],
+    data: Data,
+    *,
+    missing: Values = None,
+    keep: Values = None,
+    recode: Values = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """A risk for each row of a table or file, as `soundrisk predict` writes them.
+
+    The study's missing codes and recodings apply without being repeated. The keywords add to them.
+    """
+    model = model if isinstance(model, LogisticRisk) else load(model)
+    conventions, predictors = model.conventions_, model.equation_.used
+    mends = as_mends(missing, keep, recode)
+    labels = [name for name in (conventions.id, conventions.site) if name]
+    text = [*mends.columns, *(part.name for part in predictors if isinstance(part, Categorical))]
+    table = read_table(data, Reading(**reading), names=[part.name for part in predictors], text=[*labels, *text])
+    added = column_rules(table, mends, conventions.outcome, labels)
+
+    def rule_of(name: str, column: str) -> Rule:
+        return conventions.rules.get(name, NO_RULE).extended(added[column])
+
+    columns: dict[str, Any] = {}
+    questions: list[Question] = []
+    for part in predictors:
+        column = table.find(part.name, "the model needs it")
+        columns[part.name] = _read(part, table, column, rule_of(part.name, column), questions)
+    if questions:
+        raise unanswered(questions, table.name)
+    _warn_of_gaps_and_ranges(predictors, columns)
+    risk = expit(model.equation_(pd.DataFrame(columns, index=table.frame.index), {}))
+
+    known: dict[str, Any] = {}
+    for name in filter(None, (conventions.id, conventions.site, conventions.outcome)):
+        if found := find_column(name, table.names):
+            known[name] = _carried(table, found, name, conventions, rule_of(name, found))
+    return risk_table(np.arange(len(risk)), known, conventions.model, risk)
+
+
+def risk_table(rows: Ints, known: Mapping[str, Any], model: str, risk: Floats) -> pd.DataFrame:
+    """The layout of every file of predictions. `known` holds the ID, site and outcome under the user's names."""
+    own = {f"{name} (data)" if name in _OWN_COLUMNS else name: values for name, values in known.items()}
+    return pd.DataFrame({"row": rows + 1, **own, "model": model, "horizon": np.nan, "risk": risk})
+
+
+def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
+    """Write the file whole. Only an earlier file of predictions is replaced."""
+    if path.is_dir():
+        raise DataError(f"'{path}' is a folder. Give --out the name of a file, such as risks.csv.")
+    content = csv_bytes(predictions)
+    if path.exists() and path.stat().st_size and not re.match(rb"row,(.*,)?model,horizon,risk\r?\n", path.read_bytes()):
+        raise DataError(f"'{path}' was not written by soundrisk, so it will not be replaced. Choose another --out.")
+    write_folder(path.parent, {path.name: content})
+
+
+def _read(part: Predictor, table: Table, column: str, rule: Rule, questions: list[Question]) -> Any:
+    raw = table.column(column)
+    if isinstance(part, Categorical):
+        levels = as_levels(raw, with_labels(table, column, rule))
+        if len(levels.categories) > 1 and (part.positions(list(levels.categories)) == -2).all():
+            raise DataError(
+                f"Column '{column}' holds {listing(levels.categories)}, but the model knows {listing(part.levels)}. "
+                f"Say which is which with --recode {column}:OLD=NEW."
+            )
+        return levels
+    values, question = read_predictor(raw, rule, table.notation, categorical=False)
+    if question:
+        answers = {answer: options for answer, options in question.answers.items() if options[0][0] in _MENDS}
+        questions.append(Question(question.finding, answers or {"Keep only numbers in that column.": []}))
+    elif isinstance(values, pd.Categorical):
+        return as_numbers(raw, rule, table.notation)  # which names the first value that is no number
+    else:
+        kept = set(map(level_key, rule.keep))
+        codes = [code for code in MISSING_CODES if _out_of_place(part, code) and str(code) not in kept]
+        questions += [code_question(code, {column: values}) for code in codes if code in values]
+    return values
+
+
+def _out_of_place(part: Numeric, code: int) -> bool:
+    """Whether the code lies well outside the training range."""
+    if part.low is None or part.high is None:
+        return False
+    beyond = max(part.low - code, code - part.high)
+    return code < 0 <= part.low or beyond > max((part.high - part.low) / (10 if code <= 0 else 2), 1)
+
+
+def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, Any]) -> None:
+    outside, filled = {}, {}
+    for part in predictors:
+        values = columns[part.name]
+        if isinstance(part, Numeric) and part.varies:
+            outside[part.name] = np.count_nonzero((values < part.low) | (values > part.high))
+        if not part.indicator:
+            filled[part.name] = np.count_nonzero(pd.isna(values))
+    for counts, message in (
+        (outside, "Outside the training range, where each effect goes on as a straight line: {}. Check the units."),
+        (filled, "Missing values were filled with the training median or commonest level: {}."),
+    ):
+        if places := [f"'{name}' ({count(rows, 'row')})" for name, rows in counts.items() if rows]:
+            warnings.warn(message.format(listing(places, 12, quote=False)), DataWarning, stacklevel=3)
+
+
+def _carried(table: Table, column: str, name: str, conventions: Conventions, rule: Rule) -> Any:
+    """The ID as it is, the site as the study would name it, or the outcome as 0 and 1 where it can be read."""
+    raw = table.column(column)
+    if name == conventions.id:
+        return raw.array
+    if name == conventions.site:
+        return as_levels(raw, with_labels(table, column, rule)).astype("str")
+    return pd.Series(as_levels(raw, rule).astype("str")).map({"0": 0, "1": 1}).astype("Int64").array

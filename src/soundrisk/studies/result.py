@@ -1,0 +1,111 @@
+"""A finished study, and its folder of results."""
+
+import html
+import json
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from soundrisk import store
+from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.verdict import Verdict, verdict
+from soundrisk.files import MANIFEST, csv_bytes, own_files, sha256, write_folder
+from soundrisk.linear import LogisticRisk
+from soundrisk.report.summary import summary
+from soundrisk.studies.prediction import risk_table
+from soundrisk.studies.provenance import Request, record
+from soundrisk.validation import metrics_table
+
+if TYPE_CHECKING:
+    from soundrisk.report.page import Page
+
+_ALWAYS = (
+    "report.html",
+    "metrics.csv",
+    "predictions.csv",
+    MANIFEST,
+    f"model/{store.DESCRIPTION}",
+    f"model/{store.WEIGHTS}",
+)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse now, before the work, a folder that `Study.save` would refuse."""
+    own_files(folder, _ALWAYS)
+
+
+class Study:
+    """What `soundrisk.study` returns. It prints as a short summary, and shows as the report in a notebook."""
+
+    def __init__(self, findings: Findings, request: Request) -> None:
+        self._findings, self._request = findings, request
+
+    @property
+    def model(self) -> Any:
+        """The first model, fitted on every row. It reads raw columns as the study did."""
+        return self._findings.fitted
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """A row for each figure, as in metrics.csv."""
+        return metrics_table({model.name: model.figures for model in self._findings.models})
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Each row's risk from a model that did not see it, as in predictions.csv."""
+        cohort = self._findings.cohort
+        known: dict[str, Any] = {}
+        if cohort.id_column:
+            known[cohort.id_column] = cohort.table.column(cohort.id_column).array[cohort.rows]
+        if cohort.site is not None and cohort.site_column:
+            known[cohort.site_column] = cohort.site.astype("str")
+        known[cohort.outcome] = cohort.y.astype(int)
+        tables = [risk_table(cohort.rows, known, model.name, model.held_out.risk) for model in self._findings.models]
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Every warning about the data, the folds and the pooling."""
+        return [str(notice) for notice in self._findings.notices]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The report's opening: `headline`, `answers`, and the `faults` of each failing site."""
+        return verdict(self._findings)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write the results, replacing an earlier study's in the same folder, and return the report's path."""
+        folder = Path(folder).expanduser()
+        contents = {
+            "report.html": self._page.html.encode(),
+            "metrics.csv": csv_bytes(self.metrics),
+            "predictions.csv": csv_bytes(self.predictions),
+            **{f"figures/{name}.svg": svg.encode() for name, svg in self._page.charts.items()},
+        }
+        if isinstance(self.model, LogisticRisk):
+            contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
+        listed = self._record | {"files": {name: sha256(content) for name, content in contents.items()}}
+        contents[MANIFEST] = json.dumps(listed, indent=1, ensure_ascii=False, allow_nan=False).encode()
+        write_folder(folder, contents, replacing=own_files(folder, contents))
+        return folder / "report.html"
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        return record(self._findings, self._request)
+
+    @cached_property
+    def _page(self) -> "Page":
+        from soundrisk.report.page import render  # matplotlib is slow to import, and only the page needs it
+
+        return render(self._findings, self.verdict, self._record)
+
+    def __repr__(self) -> str:
+        return summary(self._findings, self.verdict)
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the report's styles and the notebook's leave each other alone.
+        page = html.escape(self._page.html)
+        return f'<iframe title="soundrisk report" srcdoc="{page}" style="width:100%;height:46rem;border:0"></iframe>'

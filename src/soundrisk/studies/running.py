@@ -1,0 +1,104 @@
+"""The main job: read, validate, fit."""
+
+from numbers import Integral
+from typing import Any
+
+from soundrisk import validation
+from soundrisk.analyses.findings import Findings, Validated
+from soundrisk.cohort import Cohort, read_cohort
+from soundrisk.columns import Conventions
+from soundrisk.errors import DataError, FitError
+from soundrisk.linear import LogisticRisk
+from soundrisk.settings import Reading, Roles
+from soundrisk.studies.keywords import Names, Values, as_mends, texts
+from soundrisk.studies.models import MOST_FOLDS, Model, resolve
+from soundrisk.studies.provenance import Request
+from soundrisk.studies.result import Study
+from soundrisk.tables import Data
+from soundrisk.text import tidy
+
+MAX_RESAMPLES = 100_000
+
+
+def study(
+    data: Data,
+    *,
+    outcome: str,
+    event: object = None,
+    site: str | None = None,
+    id: str | None = None,
+    ids_within_site: bool = False,
+    predictors: Names = None,
+    exclude: Names = None,
+    categorical: Names = None,
+    missing: Values = None,
+    keep: Values = None,
+    recode: Values = None,
+    model: Any = "linear",
+    bootstrap: int | None = None,
+    seed: int = 0,
+    progress: bool = True,
+    **reading: Any,
+) -> Study:
+    """Fit a risk model and validate it site by site. Nothing is written until `Study.save`.
+
+    `data` is a DataFrame or a file's path, and the keywords are the options of `soundrisk study`; `sheet`, `sep`,
+    `encoding`, `decimal`, `thousands` and `skip_rows` among them. `missing` and `keep` also take a dict such as
+    `{"chol": 0}`, and `recode` one such as `{"age": {"> 89": 90}}`. `model` is a spec or a scikit-learn classifier,
+    or a list or dict of them. They share the folds, and the first is the study's model.
+    """
+    roles = Roles(
+        outcome=tidy(outcome),
+        event=None if event is None else tidy(event),
+        site=None if site is None else tidy(site),
+        id=None if id is None else tidy(id),
+        ids_within_site=ids_within_site,
+        predictors=texts(predictors),
+        exclude=texts(exclude),
+        categorical=texts(categorical),
+    )
+    mends = as_mends(missing, keep, recode)
+    if bootstrap is not None and not (isinstance(bootstrap, Integral) and 0 <= bootstrap <= MAX_RESAMPLES):
+        raise DataError(f"--bootstrap takes a whole number from 0 to {MAX_RESAMPLES:,}, not {bootstrap!r}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise DataError(f"--seed takes a whole number from 0 up, not {seed!r}.")
+    models = resolve(model)
+    resamples = None if bootstrap is None else int(bootstrap)
+    request = Request(roles, mends, Reading(**reading), [it.name for it in models], resamples, int(seed))
+
+    cohort = read_cohort(data, roles, mends, request.reading)
+    fitted = _fit_on_all(models[0], cohort)
+    folds = validation.make_folds(cohort, most=MOST_FOLDS, seed=request.seed)
+    validated: list[Validated] = []
+    for each in models:
+        validated.append(_validate(each, cohort, folds, validated[:1], request, progress))
+    return Study(Findings(cohort, folds, validated, fitted), request)
+
+
+def _fit_on_all(model: Model, cohort: Cohort) -> Any:
+    fitted = validation.fit_clone(model.estimator, cohort)
+    if isinstance(fitted, LogisticRisk):
+        fitted.conventions_ = Conventions(
+            model.name, cohort.outcome, cohort.event, cohort.site_column, cohort.id_column, cohort.rules
+        )
+    return fitted
+
+
+def _validate(
+    model: Model, cohort: Cohort, folds: validation.Folds, first: list[Validated], request: Request, progress: bool
+) -> Validated:
+    refit = validation.refitter_for(model.estimator, cohort)
+    held_out = validation.hold_out(refit, folds, label=model.name, show_progress=progress)
+    resamples = model.resamples if request.bootstrap is None else request.bootstrap
+    optimism = None
+    if resamples:
+        try:
+            optimism = validation.bootstrap(
+                refit, cohort, resamples, seed=request.seed, label=model.name, show_progress=progress
+            )
+        except FitError:
+            optimism = validation.Bootstrap(resamples, 0, {}, {}, {}, [])
+    differences = (
+        validation.differences(cohort.y, held_out.risk, first[0].held_out.risk, first[0].name) if first else {}
+    )
+    return Validated(model.name, held_out, validation.score(cohort, held_out.risk), optimism, differences)
