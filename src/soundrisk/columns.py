@@ -19,7 +19,8 @@ MISSING_WORDS = (
 )
 _MISSING_KEYS = frozenset(map(level_key, MISSING_WORDS))
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_GROUPED_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([,.]\d{3})")
+_GROUPED = r"[-+]?[1-9]\d?\d?[{marks}]\d\d\d"
+_GROUPED_NUMBER = re.compile(_GROUPED.format(marks=",."))
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Notation:
             text = text.str.replace(rf"(?<=\d){re.escape(self.thousands)}(?=\d{{3}}(?:\D|$))", "", regex=True)
         if decimal == ",":
             # Beside decimal commas, 1.234 may well be a thousand and more, so it stays unread.
-            text = text.mask(text.map(could_be_thousands) & text.str.contains(".", regex=False)).str.replace(",", ".")
+            text = text.mask(text.str.fullmatch(_GROUPED.format(marks="."))).str.replace(",", ".")
         return pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
 
 

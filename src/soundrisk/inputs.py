@@ -16,9 +16,9 @@ from soundrisk.text import listing, tidy
 def training_table(estimator: Any, X: Any) -> pd.DataFrame:
     """X as a DataFrame with text for names. Records `n_features_in_` and `feature_names_in_`."""
     table = _table(X)
-    validate_data(estimator, table if _has_names(X) else np.empty((1, table.shape[1])), skip_check_array=True)
     if table.columns.has_duplicates:
         raise DataError(f"Two columns are named '{table.columns[table.columns.duplicated()][0]}'. Rename one of them.")
+    validate_data(estimator, table if _has_names(X) else np.empty((1, table.shape[1])), skip_check_array=True)
     return table
 
 

@@ -33,6 +33,10 @@ class Reading:
     thousands: str | None = None
     skip_rows: int = 0
 
+    def decimal_mark(self, shown: str | None) -> str | None:
+        """The mark that the options give or imply, or else the one that the file showed."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "", shown)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsFloat
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 _GENOTYPE = re.compile(r"([a-z])\1")
@@ -39,9 +40,9 @@ def natural_order(label: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def count(number: float, noun: str) -> str:
+def count(number: SupportsFloat, noun: str) -> str:
     """'1 row' or '1,200 rows'."""
-    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+    return f"{float(number):,.0f} {noun}{'' if number == 1 else 's'}"
 
 
 def number(value: float, digits: int = 3) -> str:

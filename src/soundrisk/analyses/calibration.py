@@ -1,6 +1,6 @@
-"""The data of the calibration plots and of the picture of each site's event rate."""
+"""The data of the calibration plots, and of the charts with a row or a point for each site."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -77,3 +77,21 @@ def site_rates(findings: Findings) -> pd.DataFrame:
     rates["low"], rates["high"] = wilson(rates["observed"].to_numpy(float), rates["rows"].to_numpy(float))
     rates["chance"] = Z95 * np.sqrt(np.nanmean(risk * (1 - risk)) / rates["rows"].astype(float))
     return rates
+
+
+def forest_sites(findings: Findings, rates: pd.DataFrame, metric: str) -> dict[str, Figure]:
+    """The sites to show in one metric's forest plot.
+
+    Where most sites are small, the few with figures of their own are those with the most events, and would mislead.
+    O:E then shows every site, with Wilson's limits for its event rate, and the other metrics show none.
+    """
+    scores = findings.first.scores
+    figures = {name: scores.sites[name][metric] for name in rates["site"]}
+    if scores.across.method == "one-stage" and metric == "oe":
+        limits = zip(rates["low"] / rates["predicted"], rates["high"] / rates["predicted"], strict=True)
+        return {
+            name: replace(it, low=low, high=high)
+            for (name, it), (low, high) in zip(figures.items(), limits, strict=True)
+        }
+    own = {name: figure for name, figure in figures.items() if figure.se > 0}
+    return own if sum(figure.rows for figure in own.values()) >= rates["rows"].sum() / 2 else {}

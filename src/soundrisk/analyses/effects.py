@@ -78,7 +78,7 @@ def explain(findings: Findings) -> Explained | None:
         shown = np.vstack([risk[0], band])
         gap = shown[:, -1] if predictor.indicator and cohort.X[predictor.name].isna().sum() >= SMALLEST_GROUP else None
         if len(grid) + (gap is not None) > 1 and len(grid):
-            curve = isinstance(predictor, Numeric) and len(grid) > 5
+            curve = isinstance(predictor, Numeric) and len(grid) > 2
             effects.append((np.ptp(part[0, 1:-1]), Effect(predictor.name, grid, curve, shown[:, :-1], gap)))
     widest = [effect for _, effect in sorted(effects, key=lambda pair: -pair[0])][:MOST_CURVES]
     return Explained(equation.intercept, entries, typical[0], expit(typical[0]), widest)
@@ -107,7 +107,7 @@ def _grid(cohort: Cohort, predictor: Predictor) -> Any:
     if len(values) <= 5 or rows.sum() < SMALLEST_GROUP:
         return values[rows >= SMALLEST_GROUP]
     ends = np.quantile(column.dropna(), [0.01, 0.99])
-    return np.linspace(*ends, num=60) if np.ptp(ends) else ends[:1]
+    return np.linspace(ends[0], ends[1], 60) if np.ptp(ends) else ends[:1]
 
 
 def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: float) -> Entry:

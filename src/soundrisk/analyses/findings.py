@@ -90,7 +90,8 @@ class Findings:
         if cohort.people < len(cohort.y):
             texts.append(
                 f"{count(len(cohort.y), 'row')} come from {count(cohort.people, 'patient')}. Folds and resamples keep "
-                "a patient's rows together, but confidence intervals count rows, so they are somewhat too narrow."
+                "a patient's rows together, and the verdict allows for them. Confidence intervals count rows, so they "
+                "are somewhat too narrow."
             )
         return [Notice(text) for text in texts]
 

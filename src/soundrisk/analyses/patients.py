@@ -1,7 +1,7 @@
 """Table 1: who the patients are, site by site, with no group under ten patients on show."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ HIDDEN = "–"
 
 @dataclass(frozen=True)
 class Line:
-    """One line of the table: a cell for all patients, one for each group, and the lowest and highest group."""
+    """A line of the table: a cell for all patients, one for each group, and the quartiles of the groups."""
 
     label: str
     nested: bool = False
@@ -98,7 +98,7 @@ class _Describer:
         self, label: str, cells: list[str], values: Floats | Ints, show: Callable[[float], str], nested: bool = False
     ) -> Line:
         shown = values[~np.isnan(values)]
-        span = f"{show(shown.min())} to {show(shown.max())}" if len(shown) > 1 else HIDDEN
+        span = " to ".join(map(show, np.quantile(shown, [0.25, 0.75]))) if len(shown) > 3 else HIDDEN
         return Line(label, nested, cells[0], tuple(cells[1:]) if self.groups > 1 else (), span)
 
     def shares(self, label: str, rows: Floats | Ints, sizes: Ints, nested: bool = False) -> Line:
@@ -128,13 +128,10 @@ class _Describer:
         rows, people = np.vstack([rows.sum(axis=0), rows]), np.vstack([_people(self.cohort, line, len(labels)), people])
         totals = np.array([len(line), *np.bincount(self.group)])
         cells = np.array(list(map(_level_cells, rows, people, totals)))
-        shares = np.where(np.char.endswith(cells, ")"), rows / totals[:, None], np.nan)
-        exact = np.isfinite(shares[1:]).all(axis=0)
-        lines = [
-            self.line(label, cells[:, at].tolist(), shares[1:, at], percent, True) for at, label in enumerate(labels)
+        shares = rows[1:] / totals[1:, None]
+        return [
+            self.line(label, cells[:, at].tolist(), shares[:, at], percent, True) for at, label in enumerate(labels)
         ]
-        # A range over the groups on show alone would leave out just the lowest ones.
-        return [line if whole else replace(line, span=HIDDEN) for line, whole in zip(lines, exact, strict=True)]
 
     def _by_group(self, values: Floats, statistics: Callable[[Any], pd.DataFrame]) -> Floats:
         """A row of statistics for all patients and for each group; NaN where too few patients have a value."""
@@ -157,5 +154,5 @@ def _level_cells(rows: Ints, people: Ints, total: int) -> list[str]:
         cells[index] = f"<{SMALLEST_GROUP}"
     if len(small) == 1 and (people >= SMALLEST_GROUP).any():
         second = np.argmin(np.where(people >= SMALLEST_GROUP, rows, np.inf))
-        cells[second] = f">{min(rows[second] + rows[small[0]] - SMALLEST_GROUP, rows[second] - 1):,}"
+        cells[second] = f"≥{max(rows[second] + people[small[0]] - SMALLEST_GROUP + 1, SMALLEST_GROUP):,}"
     return cells

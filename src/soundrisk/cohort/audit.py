@@ -117,7 +117,7 @@ def _checked_sites(name: str, site: pd.Categorical) -> pd.Categorical:
 
 
 def _drop_notices(table: Table, dropped: dict[str, int], site: str | None, rules: dict[str, Rule]) -> list[Notice]:
-    notices = [Notice(f"Left out for {reason}: {count(rows, 'row')}.") for reason, rows in dropped.items() if rows]
+    notices = [Notice(f"Left out {count(rows, 'row')} with {reason}.") for reason, rows in dropped.items() if rows]
     if site and (table.column(site) == "NA").any() and "NA" not in rules[site].keep:
         notices.append(Notice(f"'NA' in '{site}' was read as missing. If it is a site, add --keep {site}=NA."))
     return notices

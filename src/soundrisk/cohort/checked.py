@@ -62,6 +62,13 @@ class Cohort:
         """How many patients these rows belong to."""
         return len(rows) if self.patient is None else len(np.unique(self.patient[rows]))
 
+    def inflation(self, rows: Ints | slice) -> float:
+        """The most by which repeated patients inflate a variance over these rows: Kish's design effect."""
+        if self.patient is None:
+            return 1.0
+        repeats = np.unique(self.patient[rows], return_counts=True)[1]
+        return float(repeats @ repeats / repeats.sum())
+
     def rows_by_site(self) -> dict[str, Ints]:
         """The positions of each site's rows; empty without sites."""
         if self.site is None:

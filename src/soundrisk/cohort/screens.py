@@ -116,6 +116,8 @@ def _level_auc(tally: Tally) -> float:
     scores = np.concatenate([tally.events - 1 + overall, tally.events + overall]) / np.tile(tally.rows, 2)
     rank = np.unique(scores, return_inverse=True)[1]
     none = np.zeros(len(others))
-    by_rank = (np.bincount(rank, np.concatenate(parts)) for parts in ((tally.events, none), (none, others)))
+    by_rank = (
+        np.bincount(rank, np.concatenate(parts)).astype(float) for parts in ((tally.events, none), (none, others))
+    )
     # Leaving a row out puts it on the wrong side of its own level's other rows. Those pairs are ties.
     return _ordered_auc(*by_rank) + float(tally.events @ others / (2 * tally.events.sum() * others.sum()))

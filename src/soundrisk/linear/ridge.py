@@ -28,7 +28,9 @@ class RidgeFit:
 def fit_ridge(design: Design, y: Floats, weight: Floats, offset: Floats, start: RidgeFit | None = None) -> RidgeFit:
     """Choose the penalties and the coefficients together."""
     likelihood = Binomial(design.matrix, y, weight, offset, rough=True)
-    penalty = EvidencePenalty(design.groups, np.array([PRIOR_CENTRE[group] for group in Group]), start and start.tau)
+    penalty = EvidencePenalty(
+        design.groups, np.array([PRIOR_CENTRE[group] for group in Group]), start.tau if start else None
+    )
     known = dict(zip(start.names, start.coef, strict=True)) if start else {}
     first = np.array([known.get(name, 0.0) for name in design.names]) if start else likelihood.start()
     found = maximise(likelihood, first, penalty=penalty)

@@ -54,7 +54,8 @@ def calibration_curve(y: ArrayLike, risk: ArrayLike, *, points: int = 60, smooth
     windows = _Windows(y, risk, smoother)
     if len(windows.x) < FEWEST:
         raise DataError(f"A calibration curve needs at least {FEWEST} patients.")
-    even = np.linspace(*np.quantile(windows.x, [0.01, 0.99], method="nearest"), num=points)
+    first, last = np.quantile(windows.x, [0.01, 0.99], method="nearest")
+    even = np.linspace(first, last, points)
     grid = np.unique(
         windows.x[np.searchsorted(windows.x, even)]
     )  # between the risks of a coarse score, nothing is known

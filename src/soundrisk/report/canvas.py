@@ -57,7 +57,7 @@ def panel(width: float, height: float, *, left: float, bottom: float, right: flo
 def captions(axes: Axes, title: str, x: str = "", y: str = "") -> None:
     """The title and the axis labels, placed without measuring the ticks."""
     figure, box = axes.figure, axes.get_position()
-    width, height = figure.bbox.size / figure.dpi
+    width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
     figure.text(0.04 / width, 1 - 0.15 / height, shorten(title, int(width / 0.072)), weight="bold", size=8.5)
     figure.text((box.x0 + box.x1) / 2, 0.05 / height, shorten(x, int(width / CHARACTER)), ha="center")
     figure.text(0.02 / width, (box.y0 + box.y1) / 2, y, rotation=90, va="center")

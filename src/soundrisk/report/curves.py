@@ -12,9 +12,7 @@ from soundrisk.report import wording
 from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, captions, panel, shorten, svg
 from soundrisk.text import number
 
-_RISK_TICKS = np.array(
-    [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999]
-)
+_RISK_TICKS = (0.5, 0.2, 0.8, 0.05, 0.95, 0.01, 0.99, 0.1, 0.9, 0.02, 0.98, 0.3, 0.7, 0.002, 0.998, 0.005, 5e-4, 1e-4)
 
 
 def calibration(title: str, plot: CalibrationPlot, *, size: float) -> str:
@@ -41,11 +39,13 @@ def calibration(title: str, plot: CalibrationPlot, *, size: float) -> str:
         set_ticks(ticks, _percents(ticks))
     axes.set(xlim=(0, top), ylim=(floor, top))
     figures = plot.figures
-    facts = f"{figures['oe'].events:,} events in {figures['oe'].rows:,}\n"
-    facts += f"O:E {wording.estimate(figures['oe'])}\nslope {wording.estimate(figures['slope'])}"
+    facts = [f"{figures['oe'].events:,} events in {figures['oe'].rows:,}"]
+    facts += [f"O:E {wording.estimate(figures['oe'])}", f"slope {wording.estimate(figures['slope'])}"]
+    step = 0.12 / (size - 0.46)
     # In the corner that the curve leaves free.
-    x, y, ha, va = (0.98, 0.16, "right", "bottom") if figures["oe"].estimate > 1 else (0.04, 0.99, "left", "top")
-    axes.text(x, y, facts, transform=axes.transAxes, ha=ha, va=va, size=7, color=GREY)
+    x, y, align = (0.98, 0.16 + 2 * step, "right") if figures["oe"].estimate > 1 else (0.04, 1 - step, "left")
+    for line, fact in enumerate(facts):
+        axes.text(x, y - line * step, fact, transform=axes.transAxes, ha=align, size=7, color=GREY)
     return svg(axes)
 
 
@@ -59,52 +59,57 @@ def risk_scale(effects: Sequence[Effect]) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def effect(effect: Effect, scale: tuple[float, float], typical: float) -> str:
-    """The typical patient's risk as one predictor changes: a curve for numbers, a point for each level."""
-    risk = logit(effect.risk)
-    gap = None if effect.gap is None else logit(effect.gap)
-    ticks = _spaced(_RISK_TICKS, *scale)
-    labels = [shorten(level if isinstance(level, str) else number(level), 17) for level in effect.values]
-    labels += ["(missing)"] * (gap is not None)
-    if effect.curve:
-        axes = panel(2.4, 1.9, left=0.52, bottom=0.4)
-        captions(axes, effect.name, effect.name, "Risk")
-        axes.axhline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)
-        axes.fill_between(effect.values, risk[1], risk[2], color=BLUE, alpha=0.18, linewidth=0)
-        axes.plot(effect.values, risk[0], color=BLUE, linewidth=1.4)
-        first, last = effect.values[[0, -1]]
-        marks = [mark for mark in MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(first, last) if first <= mark <= last]
-        names = [number(mark, 6) for mark in marks]
-        if gap is not None:
-            last += 0.3 * (last - first)
-            marks, names = [*marks, last], [*names, "missing"]
-            axes.vlines(last, gap[1], gap[2], color=GREY)
-            axes.plot(last, gap[0], "o", color=GREY, markersize=3.5)
-        axes.set_xticks(marks, names)
-        axes.set_yticks(logit(ticks), _percents(ticks))
-        axes.set(ylim=scale, xlim=(first - 0.03 * (last - first), last + 0.07 * (last - first)))
-        return svg(axes)
-    points = risk if gap is None else np.column_stack([risk, gap])
-    rows, colours = np.arange(len(labels)), [BLUE] * len(effect.values) + [GREY] * (gap is not None)
-    axes = panel(2.4, max(1.9, 0.7 + 0.14 * len(rows)), left=1.0 if max(map(len, labels)) > 7 else 0.52, bottom=0.4)
+def effect_curve(effect: Effect, scale: tuple[float, float], typical: float) -> str:
+    """The typical patient's risk along a number, and at a gap."""
+    axes = panel(2.4, 2.0, left=0.56, bottom=0.4, right=0.2)
+    captions(axes, effect.name, effect.name, "Risk")
+    risk, low, high = logit(effect.risk)
+    axes.axhline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)
+    axes.fill_between(effect.values, low, high, color=BLUE, alpha=0.18, linewidth=0)
+    axes.plot(effect.values, risk, color=BLUE, linewidth=1.4, marker="o" if len(risk) < 10 else "", markersize=3)
+    first, last = effect.values[[0, -1]]
+    locator = MaxNLocator(4, steps=[1, 2, 5, 10], integer=len(risk) < 10)
+    marks = [mark for mark in locator.tick_values(first, last) if first <= mark <= last]
+    names = [number(mark, 6) for mark in marks]
+    if effect.gap is not None:
+        last += 0.35 * (last - first)
+        marks, names = [*marks, last], [*names, "missing"]
+        axes.vlines(last, *logit(effect.gap[1:]), color=GREY)
+        axes.plot(last, logit(effect.gap[0]), "o", color=GREY, markersize=3.5)
+    ticks = _spaced(*scale, room=8)
+    axes.set_xticks(marks, names)
+    axes.set_yticks(logit(ticks), _percents(ticks))
+    axes.set(ylim=scale, xlim=(first - 0.04 * (last - first), last + 0.06 * (last - first)))
+    return svg(axes)
+
+
+def effect_points(effect: Effect, scale: tuple[float, float], typical: float) -> str:
+    """The typical patient's risk at each level, and at a gap."""
+    labels = [shorten(level if isinstance(level, str) else number(level, 6), 22) for level in effect.values]
+    colours, points = [BLUE] * len(labels), effect.risk
+    if effect.gap is not None:
+        labels, colours, points = [*labels, "(missing)"], [*colours, GREY], np.column_stack([points, effect.gap])
+    rows = np.arange(len(labels))
+    axes = panel(3.2, 0.7 + 0.16 * len(rows), left=0.7 if max(map(len, labels)) <= 9 else 1.35, bottom=0.4)
     captions(axes, effect.name, "Risk")
+    risk, low, high = logit(points)
     axes.axvline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)
-    axes.hlines(rows, points[1], points[2], color=colours)
-    axes.scatter(points[0], rows, 14, colours, linewidths=0, zorder=3)
-    axes.set_yticks(rows, labels, size=7)
-    ticks = _spaced(_RISK_TICKS, *scale, room=3.6)
+    axes.hlines(rows, low, high, color=colours)
+    axes.scatter(risk, rows, 14, colours, linewidths=0, zorder=3)
+    ticks = _spaced(*scale, room=5.5)
+    axes.set_yticks(rows, labels)
     axes.set_xticks(logit(ticks), _percents(ticks))
     axes.set(xlim=scale, ylim=(len(rows) - 0.4, -0.6))
     return svg(axes)
 
 
-def _spaced(ticks: np.ndarray, low: float, high: float, room: float = 6.5) -> list[float]:
-    """The round risks within the scale, at least a `room`th of it apart."""
+def _spaced(low: float, high: float, room: float) -> list[float]:
+    """The roundest risks within the scale that lie at least a `room`th of it apart."""
     chosen: list[float] = []
-    for tick in ticks[(logit(ticks) >= low) & (logit(ticks) <= high)]:
-        if not chosen or logit(tick) - logit(chosen[-1]) >= (high - low) / room:
+    for tick in _RISK_TICKS:
+        if low <= logit(tick) <= high and all(abs(logit(tick) - logit(chosen)) >= (high - low) / room):
             chosen.append(tick)
-    return chosen
+    return sorted(chosen)
 
 
 def _percents(shares: Sequence[float]) -> list[str]:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from soundrisk import text
-from soundrisk.analyses.calibration import calibration_plots, site_rates
+from soundrisk.analyses.calibration import calibration_plots, forest_sites, site_rates
 from soundrisk.analyses.effects import Explained, explain
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import table_one
@@ -37,7 +37,6 @@ def render(findings: Findings, verdict: Verdict, record: dict[str, Any]) -> Page
         loader=PackageLoader("soundrisk.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     filters = (wording.fixed, wording.estimate, wording.interval, wording.prediction, wording.with_interval)
@@ -84,7 +83,7 @@ def _draw_sites(gallery: _Gallery, findings: Findings, verdict: Verdict) -> None
         group = "event-rates" if len(rates) <= sites.MOST_RATES else "funnel"
         gallery.add(group, "", "Predicted and observed event rates by site", sites.event_rates(rates, verdict.faults))
     for metric in SCALES:
-        own = {name: scores.sites[name][metric] for name in rates["site"] if scores.sites[name][metric].se > 0}
+        own = forest_sites(findings, rates, metric)
         pooled = scores.across.figures.get(metric)
         if own:
             drawn = sites.forest(metric, own, pooled if pooled and pooled.known else None)
@@ -100,4 +99,5 @@ def _draw_curves(gallery: _Gallery, findings: Findings, explained: Explained | N
     if explained and explained.effects:
         scale = curves.risk_scale(explained.effects)
         for effect in explained.effects:
-            gallery.add("effect", effect.name, f"Effect of {effect.name}", curves.effect(effect, scale, explained.risk))
+            group, draw = ("effect", curves.effect_curve) if effect.curve else ("effect-levels", curves.effect_points)
+            gallery.add(group, effect.name, f"Effect of {effect.name}", draw(effect, scale, explained.risk))

@@ -12,14 +12,15 @@ from soundrisk.report.canvas import BLUE, CHARACTER, FAINT, GREY, INK, RED, capt
 from soundrisk.validation import Figure
 
 MOST_ROWS = 60  # past this, a forest plot drops its labels
-MOST_RATES = 20
+MOST_RATES = 20  # past this, event rates are drawn as a funnel
+MOST_NAMED = 12
 ROW = 0.17  # inches
 _IDEAL = {"auc": 0.5, "slope": 1.0, "citl": 0.0, "oe": 1.0}
 _READING = {
     "auc": "0.5 is chance, 1 is perfect",
-    "slope": "← too extreme      too timid →",
-    "citl": "← risks too high      too low →",
-    "oe": "← risks too high      too low →",
+    "slope": "← too extreme   |   too timid →",
+    "citl": "← risks too high   |   too low →",
+    "oe": "← risks too high   |   too low →",
 }
 
 
@@ -28,7 +29,7 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
     labelled = len(sites) <= MOST_ROWS
     names = list(sites) if labelled else sorted(sites, key=lambda name: sites[name].estimate)
     estimate, low, high = np.array([[sites[name].estimate, sites[name].low, sites[name].high] for name in names]).T
-    rows = np.linspace(0, min(len(names), MOST_ROWS) - 1, len(names))
+    rows = np.linspace(0, len(names) - 1 if labelled else 20, len(names))
     lines = [(row, name, wording.with_interval(sites[name])) for row, name in zip(rows, names, strict=True) if labelled]
     end = rows[-1]
     if pooled:
@@ -42,9 +43,15 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
     left, right = _limits(axes, metric, estimate, low, high, pooled)
     axes.axvline(_IDEAL[metric], color=GREY, linewidth=0.6, linestyle=(0, (3, 2)))
     axes.hlines(rows, low, high, color=INK, linewidth=0.8 if labelled else 0.3)
-    weight = np.array([min(sites[name].events, sites[name].rows - sites[name].events) for name in names])
+    weight = np.array([1 + min(sites[name].events, sites[name].rows - sites[name].events) for name in names])
     axes.scatter(
-        estimate, rows, (8 + 30 * np.sqrt(weight / weight.max())) if labelled else 2, BLUE, "s", linewidths=0, zorder=3
+        estimate,
+        rows,
+        (8 + 30 * np.sqrt(weight / weight.max())) if labelled else 2,
+        BLUE,
+        marker="s",
+        linewidths=0,
+        zorder=3,
     )
     ends = [(rows, low, high, INK)]
     if pooled:
@@ -71,7 +78,7 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
         return _funnel(rates, colours)
     rows = np.arange(len(rates))
     axes = _rows(
-        [(row, site, "") for row, site in zip(rows, rates["site"], strict=True)],
+        [(row, site, "") for row, site in enumerate(rates["site"])],
         rows[-1],
         width=4.3,
         right=0.2,
@@ -81,7 +88,7 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
     captions(axes, "Patients with the event, at each held-out site")
     axes.hlines(rows, rates["low"], rates["high"], color=colours)
     axes.scatter(rates["observed"], rows, 26, colours, linewidths=0, zorder=3, clip_on=False)
-    predicted = axes.scatter(rates["predicted"], rows, 30, "none", "D", edgecolors=INK, linewidths=0.9, zorder=4)
+    predicted = axes.scatter(rates["predicted"], rows, 30, "none", marker="D", edgecolors=INK, linewidths=0.9, zorder=4)
     observed = axes.plot([], [], "o-", color=BLUE, markersize=4.5)[0]
     axes.legend(
         [predicted, observed],
@@ -102,12 +109,15 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
 
 
 def _funnel(rates: pd.DataFrame, colours: list[str]) -> str:
-    axes = panel(4.3, 3.0, left=0.55, bottom=0.4)
+    axes = panel(4.3, 3.0, left=0.55, bottom=0.4, right=0.3)
     captions(axes, "Observed less predicted event rate, by site", "Rows at the site", "Percentage points")
     by_size = rates.sort_values("rows")
     axes.fill_between(by_size["rows"], -100 * by_size["chance"], 100 * by_size["chance"], color=FAINT, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.scatter(rates["rows"], 100 * (rates["observed"] - rates["predicted"]), 14, colours, alpha=0.75, linewidths=0)
+    for site in rates[np.array(colours) == RED].nlargest(MOST_NAMED, "rows").itertuples():
+        place = site.rows, 100 * (site.observed - site.predicted)
+        axes.annotate(shorten(site.site, 14), place, (3, -2), textcoords="offset points", size=6, color=RED)
     if by_size["rows"].iloc[-1] > 10 * by_size["rows"].iloc[0]:
         axes.set_xscale("log")
         axes.xaxis.set(
@@ -155,7 +165,7 @@ def _limits(
             *([pooled.estimate] if pooled else []),
         ]
     )
-    if metric == "oe":
+    if metric == "oe" and shown.min() > 0:
         left, right = shown.min() / 1.15, shown.max() * 1.15
         ladders = [0.6, 0.8, 1, 1.25, 1.6], [0.25, 0.5, 0.7, 1, 1.5, 2, 4], [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
         axes.set_xscale("log")

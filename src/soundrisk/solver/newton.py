@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from soundrisk.arrays import Floats
-from soundrisk.errors import FitError
 
 # The next step's squared length, in standard errors. That step is still taken, so the error left is far smaller.
 TOLERANCE = 1e-11
@@ -63,10 +62,10 @@ def maximise(
         strength = np.zeros(len(start)) if penalty is None else penalty(point)
         gradient = point.score - strength * point.coef
         try:
-            step = np.linalg.solve(point.information + np.diag(strength), gradient)
+            step = np.linalg.solve(point.information + np.diag(strength), gradient).astype(float, copy=False)
         except np.linalg.LinAlgError:
             break
-        rise = step @ gradient
+        rise = float(step @ gradient)
         if not rise > -tolerance:  # rounding has swamped the curvature
             break
         if rise < tolerance:

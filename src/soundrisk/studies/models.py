@@ -85,7 +85,7 @@ def _prepared(estimator: Any) -> Any:
         return estimator
     as_text = FunctionTransformer(_as_text)
     if any(isinstance(part, Pipeline) for part in parts):
-        return make_pipeline(as_text, estimator)
+        return Pipeline([("text", as_text), ("model", estimator)])
     numbers = SimpleImputer(strategy="median", keep_empty_features=True)
     levels = make_pipeline(
         SimpleImputer(strategy="most_frequent", keep_empty_features=True),
@@ -94,7 +94,7 @@ def _prepared(estimator: Any) -> Any:
     columns = make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")), remainder=levels, verbose_feature_names_out=False
     )
-    return make_pipeline(as_text, columns.set_output(transform="pandas"), estimator)
+    return Pipeline([("text", as_text), ("columns", columns.set_output(transform="pandas")), ("model", estimator)])
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from soundrisk.tables.table import Request, Table
 
 __all__ = ["Data", "Table", "read_table"]
 
-Data = pd.DataFrame | str | PathLike[str]
+Data: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 
 def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequence[str] = ()) -> Table:

@@ -4,7 +4,9 @@ import csv
 import io
 import re
 import warnings
+from collections.abc import Iterable
 from itertools import islice
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
@@ -28,42 +30,55 @@ def read_delimited(request: Request) -> Table:
         raise DataError(f"'{request.path.name}' is not a text file. Export it as CSV, or give its --encoding.")
     stream = io.TextIOWrapper(io.BytesIO(content), encoding)
     lines = list(islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH))
-    separators = [reading.sep.replace("\\t", "\t")] if reading.sep else list(SEPARATORS)
-    splits = {
-        sep: [next(csv.reader([line], delimiter=sep, skipinitialspace=True)) for line in lines] for sep in separators
-    }
-    if not any(any(row) for row in splits[separators[0]]):
+    if not any(map(str.strip, lines)):
         raise DataError(f"'{request.path.name}' is empty. Export the table again.")
-    found = {sep: request.find_header(rows) for sep, rows in splits.items()}
+    heads = {sep: _head(lines, sep) for sep in ([reading.sep.replace("\\t", "\t")] if reading.sep else SEPARATORS)}
+    found = {sep: request.find_header(rows.values()) for sep, rows in heads.items()}
     sep = max(found, key=lambda sep: found[sep][0])
-    above = reading.skip_rows + found[sep][1]
-    decimal = _decimal_mark({cell.strip() for row in splits[sep][found[sep][1] + 1 :] for cell in row}, sep)
+    starts, position = [reading.skip_rows + start for start in (*heads[sep], len(lines))], found[sep][1]
+    header, *sample = list(heads[sep].values())[position:]
+    above = starts[position]
 
-    stream.seek(0)
-    records = csv.reader(islice(iter(stream.readline, ""), above, None), delimiter=sep, skipinitialspace=True)
-    header = next(records)
+    shown = _decimal_mark({cell.strip() for row in sample for cell in row}, sep)
+    decimal = reading.decimal_mark(shown) or "."
     as_text = request.text_columns(header)
-    mark = reading.decimal or ("," if reading.thousands == "." else decimal or ".")
+    columns = range(max(map(len, [header, *sample])))  # rows may end in more separators than the header
+    stream.seek(0)
+    for _ in range(starts[position + 1]):
+        stream.readline()
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             frame = pd.read_csv(
                 stream,
                 sep=sep,
-                names=range(len(header)),
-                index_col=False,  # or a trailing separator would move every column one place left
+                names=columns,
+                index_col=False,
                 skipinitialspace=True,
                 low_memory=False,
-                decimal=mark,
+                decimal=decimal,
                 dtype=dict.fromkeys(as_text, "str"),
                 keep_default_na=False,
-                na_values={index: [""] if index in as_text else MISSING_WORDS for index in range(len(header))},
+                na_values={index: [""] if index in as_text else MISSING_WORDS for index in columns},
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise _ragged(request, stream, sep, above, len(header)) from error
-    facts = {"encoding": encoding, "separator": SEPARATORS.get(sep, sep), "decimal mark": mark}
-    return request.table(
-        frame, header, decimal=decimal, facts=facts | ({"header line": str(above + 1)} if above else {})
-    )
+    if frame.iloc[:, len(header) :].notna().any(axis=None):
+        raise _ragged(request, stream, sep, above, len(header))
+    facts = {"encoding": encoding, "separator": SEPARATORS.get(sep, sep), "decimal mark": decimal}
+    facts |= {"header line": str(above + 1)} if above else {}
+    return request.table(frame, header, decimal=shown, facts=facts)
+
+
+def _records(lines: Iterable[str], sep: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+
+
+def _head(lines: list[str], sep: str) -> dict[int, list[str]]:
+    """The cells of each record, by the line that it starts on. A quoted cell may run over several lines."""
+    records, head, start = _records(lines, sep), {}, 0
+    for record in records:
+        head[start], start = record, records.line_num
+    return head
 
 
 def _decimal_mark(cells: set[str], sep: str) -> str | None:
@@ -80,17 +95,16 @@ def _decimal_mark(cells: set[str], sep: str) -> str | None:
 def _ragged(request: Request, stream: io.TextIOWrapper, sep: str, above: int, width: int) -> DataError:
     """Name the line that does not fit the header."""
     stream.seek(0)
-    records = csv.reader(islice(stream, above, None), delimiter=sep, skipinitialspace=True, strict=True)
+    records, name = _records(islice(stream, above, None), sep, strict=True), request.path.name
     line = above + 1
     try:
         for record in records:
             if any(record[width:]):
                 return DataError(
-                    f"Line {line} of '{request.path.name}' has {len(record)} cells, but the header on line "
-                    f"{above + 1} has {width}. Put quotes around any value that holds a "
-                    f"{SEPARATORS.get(sep, sep)}, and give every column a name."
+                    f"Line {line} of '{name}' has {len(record)} cells, but the header on line {above + 1} has {width}. "
+                    f"Put quotes around any value that holds a {SEPARATORS.get(sep, sep)}, and name every column."
                 )
             line = above + records.line_num + 1
     except csv.Error:
-        return DataError(f"Line {line} of '{request.path.name}' opens a quote that is not closed. Close or remove it.")
-    return DataError(f"The lines of '{request.path.name}' end in differing numbers of separators. Export it again.")
+        return DataError(f"Line {line} of '{name}' opens a quote that is not closed. Close or remove it.")
+    return DataError(f"The lines of '{name}' end in differing numbers of separators. Export it again.")

@@ -18,8 +18,8 @@ def read_workbook(request: Request) -> Table:
         names = [name for name in book.sheet_names if not reading.sheet or name_key(name) == name_key(reading.sheet)]
         if not names:
             raise DataError(f"There is no sheet '{reading.sheet}'. The sheets are {listing(book.sheet_names, 30)}.")
-        sheets = book.parse(
-            names, header=None, dtype=object, skiprows=reading.skip_rows, keep_default_na=False, na_values=[""]
+        sheets = pd.read_excel(
+            book, names, header=None, dtype=object, skiprows=reading.skip_rows, keep_default_na=False, na_values=[""]
         )
         every_sheet = listing(book.sheet_names, 30)
     found = {name: request.find_header(cells[:HEADER_SEARCH].to_numpy()) for name, cells in sheets.items()}

@@ -79,8 +79,8 @@ class Table:
             raise DataError(f"There are no rows below the header in {details.get('name', 'the table')}.")
         named = frame.iloc[:, [indexes[0] for indexes in places.values()]].set_axis(list(places), axis=1)
         repeated = {name: [index + 1 for index in indexes] for name, indexes in places.items() if len(indexes) > 1}
-        decimal = reading.decimal or {",": ".", ".": ","}.get(reading.thousands or "", decimal)
-        return cls(named.reset_index(drop=True), Notation(decimal, reading.thousands), repeated, **details)
+        notation = Notation(reading.decimal_mark(decimal), reading.thousands)
+        return cls(named.reset_index(drop=True), notation, repeated, **details)
 
     @property
     def names(self) -> list[str]:

@@ -1,0 +1,89 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+from scipy.special import expit
+
+import soundrisk
+from soundrisk.cli import main
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+DATA = Path(__file__).parent / "data"
+HEART = Path(soundrisk.__file__).parent / "demo" / "heart4.csv"
+HEART_OPTIONS = {"outcome": "disease", "site": "hospital", "exclude": "num", "missing": {"chol": 0, "trestbps": 0}}
+
+
+def outside(name):
+    """A file that the repository may not hold."""
+    path = Path(__file__).parents[2] / "shared" / name
+    if not path.exists():
+        pytest.skip(f"{path.name} is not redistributable")
+    return path
+
+
+def simulate(rows=600, sites=5, seed=0, shifts=0.0):
+    """A cohort whose true log-odds are linear, plus each site's shift."""
+    random = np.random.default_rng(seed)
+    site = np.arange(rows) % sites
+    table = pd.DataFrame(
+        {
+            "site": [f"S{index + 1}" for index in site],
+            "age": random.normal(60, 10, rows).round(1),
+            "marker": random.lognormal(0, 0.5, rows).round(2),
+            "sex": random.choice(["Female", "Male"], rows, p=[0.4, 0.6]),
+            "stage": random.choice(["None", "early", "late"], rows, p=[0.5, 0.3, 0.2]),
+        }
+    )
+    log_odds = 0.08 * (table.age - 60) + 0.8 * table.marker + 1.0 * (table.stage == "late") - 1.8
+    table["death"] = (random.random(rows) < expit(log_odds + np.resize(shifts, sites)[site])).astype(int)
+    table.loc[random.random(rows) < 0.1, "marker"] = np.nan
+    return table
+
+
+def quick(data, **options):
+    return soundrisk.study(data, **{"outcome": "death", "site": "site", "bootstrap": 0} | options)
+
+
+def figure(study, scope, metric, group=""):
+    table = study.metrics
+    return table[(table.scope == scope) & (table.metric == metric) & (table.group == group)].iloc[0]
+
+
+def warned(study, *words):
+    return any(all(word in warning for word in words) for warning in study.warnings)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return json.loads((DATA / "validation.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def heart_study():
+    return soundrisk.study(HEART, **HEART_OPTIONS, id="id", bootstrap=50)
+
+
+@pytest.fixture
+def cohort():
+    return simulate()
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line, and return its status with what it printed to standard output and error."""
+
+    def run(*arguments):
+        try:
+            main([str(argument) for argument in arguments])
+            code = 0
+        except SystemExit as stop:
+            code = stop.code
+        printed = capsys.readouterr()
+        return (1, printed.out, printed.err + code) if isinstance(code, str) else (code, printed.out, printed.err)
+
+    return run

@@ -1,0 +1,155 @@
+"""Files as people save them give the result of the clean table, or a message."""
+
+import pandas as pd
+import pyreadstat
+import pytest
+from conftest import quick, simulate
+
+import soundrisk
+from soundrisk import DataError
+
+TABLE = simulate(200).assign(patient=lambda table: [f"{row:05}" for row in table.index])
+CSV = TABLE.to_csv(index=False)
+EUROPEAN = TABLE.to_csv(index=False, sep=";", decimal=",")
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return quick(TABLE, id="patient").predictions
+
+
+def check(path, clean, **options):
+    found = quick(path, id="patient", **options).predictions
+    assert found.risk.to_numpy() == pytest.approx(clean.risk.to_numpy(), abs=1e-9)
+    assert list(found.row) == list(clean.row)
+    assert list(found.iloc[:, 1]) == list(clean.patient)
+    return found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        EUROPEAN,
+        TABLE.to_csv(index=False, sep="\t"),
+        TABLE.to_csv(index=False, sep="|"),
+        TABLE.to_csv(index=False, decimal=","),
+        TABLE.to_csv(na_rep="NA", quoting=2),
+        TABLE[TABLE.columns[::-1]].to_csv(index=False),
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace(",", ", "),
+        CSV.replace("\n", ",\n"),
+        CSV.replace("\n", ",\n").replace(",\n", "\n", 1),
+        CSV.replace("\n", "\n,,,,,,\n\n", 5),
+        CSV.upper(),
+        "Study of death by site, exported 2026-01-05\n\n" + CSV,
+        "Outcome,death,,,,,\n,,,,,,\n" + CSV + "\nSource: the registry\n",
+        "sep=;\n" + EUROPEAN,
+    ],
+    ids=range(17),
+)
+def test_text_layouts(tmp_path, clean, text):
+    (tmp_path / "cohort.csv").write_bytes(text.encode())
+    check(tmp_path / "cohort.csv", clean)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "site"),
+    [
+        ("utf-8", "Zürich"),
+        ("utf-8-sig", "Zürich"),
+        ("utf-16", "서울"),
+        ("cp949", "서울대학교병원"),
+        ("cp1252", "Zürich"),
+    ],
+)
+def test_encodings(tmp_path, clean, encoding, site):
+    (tmp_path / "cohort.csv").write_bytes(CSV.replace("S1", site).encode(encoding))
+    assert check(tmp_path / "cohort.csv", clean).site[0] == site
+
+
+@pytest.mark.parametrize(
+    "name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip", "a.xlsx", "a.parquet", "a.dta", "a.sav", "a.xpt"]
+)
+def test_formats(tmp_path, clean, name):
+    path = tmp_path / name
+    writers = {
+        ".xlsx": lambda: TABLE.to_excel(path, index=False),
+        ".parquet": lambda: TABLE.set_index("patient").to_parquet(path),
+        ".dta": lambda: pyreadstat.write_dta(TABLE, path),
+        ".sav": lambda: pyreadstat.write_sav(TABLE, path),
+        ".xpt": lambda: pyreadstat.write_xport(TABLE, path),
+    }
+    writers.get(path.suffix, lambda: TABLE.to_csv(path, index=False))()
+    check(path, clean)
+
+
+def test_a_workbook_s_table_is_found_on_a_later_sheet_below_a_title(tmp_path, clean):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"variable": TABLE.columns, "meaning": "see protocol"}).to_excel(book, sheet_name="Codes")
+        TABLE.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        book.sheets["Data"]["A1"] = "Registry extract"
+    check(tmp_path / "a.xlsx", clean)
+
+
+def test_two_sheets_with_the_table_need_a_choice(tmp_path, clean):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        TABLE[:50].to_excel(book, sheet_name="Pilot", index=False)
+        TABLE.to_excel(book, sheet_name="All", index=False)
+    with pytest.raises(DataError, match=r"'Pilot' and 'All'.*--sheet"):
+        quick(tmp_path / "a.xlsx")
+    check(tmp_path / "a.xlsx", clean, sheet="all")
+
+
+@pytest.mark.parametrize("event", [None, "Died"])
+def test_labelled_values_and_declared_missing_codes(tmp_path, clean, event):
+    coded = TABLE.assign(stage=TABLE.stage.map({"None": 7, "early": 1, "late": 2}), marker=TABLE.marker.fillna(88))
+    labels = {"stage": {7: "None", 1: "early", 2: "late"}, "death": {0: "Alive", 1: "Died"}, "age": {999: "not asked"}}
+    pyreadstat.write_sav(coded, tmp_path / "a.sav", variable_value_labels=labels, missing_ranges={"marker": [88]})
+    check(tmp_path / "a.sav", clean, event=event)
+    model = quick(tmp_path / "a.sav", id="patient").model
+    assert "stage=late" in model.term_names_
+    assert soundrisk.predict(model, tmp_path / "a.sav").risk.equals(soundrisk.predict(model, TABLE).risk)
+
+
+@pytest.mark.parametrize(("sep", "mark"), [(",", ","), (";", "."), (";", ",")])
+def test_a_mark_that_may_set_thousands_apart_is_asked_about(tmp_path, sep, mark):
+    whole = TABLE.drop(columns=["marker", "patient"]).assign(age=(TABLE.age * 20).round().astype(int))
+    whole.assign(age=[f"{age:,}".replace(",", mark) for age in whole.age]).to_csv(
+        tmp_path / "a.csv", sep=sep, index=False
+    )
+    with pytest.raises(
+        DataError, match=rf"'age' looks numeric, but row 1(.|\n)*--thousands {mark}(.|\n)*--decimal {mark}"
+    ):
+        quick(tmp_path / "a.csv")
+    assert quick(tmp_path / "a.csv", thousands=mark).model.summary().equals(quick(whole).model.summary())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "\n\n", "is empty"),
+        ("a.csv", "site,death\n", "no rows"),
+        ("a.csv", "a,b\n1,2\n", "no column 'death'.*The columns are: a, b"),
+        (
+            "a.csv",
+            "title\nsite,age,death\nA,1,0\nA,1,5,0\n",
+            "Line 4 of 'a.csv' has 4 cells, but the header on line 2 has 3",
+        ),
+        ("a.csv", "site,age,death\nA,1,5,0\nA,1,6,1\n", "Line 2 of 'a.csv' has 4 cells"),
+        ("a.csv", 'site,age,death\nA,1,0\n"B,2,1\nB,3,0\n', "Line 3 of 'a.csv' opens a quote"),
+        *((name, CSV, "could not be read") for name in ("a.xlsx", "a.csv.gz", "a.dta", "a.sas7bdat", "a.parquet")),
+    ],
+    ids=range(12),
+)
+def test_unreadable_files(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(DataError, match=message):
+        quick(tmp_path / name)
+
+
+def test_no_such_file():
+    with pytest.raises(DataError, match=r"no file 'nowhere\.csv'"):
+        quick("nowhere.csv")
