@@ -206,3 +206,64 @@ def test_the_user_s_table_is_not_changed(cohort):
     before = cohort.copy()
     soundrisk.study(cohort, outcome="death", site="site", missing={"age": 60}, recode="sex:Male=M", bootstrap=2)
     assert cohort.equals(before)
+
+
+@pytest.mark.parametrize("mark", [",", "."])
+def test_round_thousands_stay_thousands(cohort, mark):
+    plain = cohort.assign(age=(cohort.age.round() * 500).astype(int))
+    written = plain.assign(age=plain.age.map(lambda value: f"{value:,}".replace(",", mark)))
+    assert same(quick(written, thousands=mark), quick(plain))
+
+
+@pytest.mark.parametrize("name", ["patient_id", "Subject", "MRN", "uniquepid"])
+@pytest.mark.parametrize("label", [int, "MRN{}".format])
+def test_a_repeated_patient_id_must_be_declared(cohort, name, label):
+    cohort[name] = (cohort.index // 12).map(label)
+    with pytest.raises(DataError, match=f"50 values in 600 rows(.|\n)*--id {name}"):
+        quick(cohort)
+    assert name not in used(quick(cohort, id=name, ids_within_site=True))
+    with pytest.raises(soundrisk.FitError, match="--ids-within-site"):
+        quick(cohort, id=name)
+
+
+def test_other_ids_with_repeats_are_no_predictors_and_never_named_in_the_report(tmp_path):
+    table = simulate(1200)
+    study = quick(table.assign(family_id=table.index // 12, chart=[f"MRN{row // 12}" for row in table.index]))
+    assert warned(study, "Left out 'family_id'", "--id")
+    assert "MRN" not in study.save(tmp_path).read_text()
+
+
+@given(st.integers(0, 10**6))
+def test_a_measurement_whose_values_happen_to_differ_is_no_id(seed):
+    random = np.random.default_rng(seed)
+    bnp = pd.Series(random.lognormal(7.5, 1.2, 400).round()).where(random.random(400) < 0.15)
+    assert "bnp" in used(quick(simulate(400).assign(bnp=bnp)))
+
+
+@pytest.mark.parametrize(("code", "others"), [(9, [1, 2, 3, 4, 5]), (888, range(60, 100)), (999.9, range(60, 100))])
+def test_other_usual_missing_codes(cohort, code, others):
+    cohort["score"] = np.where(cohort.index % 7, np.resize(others, 600), code)
+    with pytest.raises(DataError, match=f"--missing score={code}"):
+        quick(cohort)
+    assert "score" in used(quick(cohort, keep={"score": code}))
+
+
+@pytest.mark.parametrize("values", [[19450312, 19601130, 19720101], ["2020-03", "2021-11"], ["14:30", "09:05"]])
+def test_other_spellings_of_dates_and_times(cohort, values):
+    assert warned(quick(cohort.assign(when=np.resize(values, 600))), "Left out 'when'", "dates")
+
+
+def test_a_kept_level_called_na_reaches_the_model(cohort):
+    renamed = cohort.assign(stage=cohort.stage.replace("late", "NA"))
+    model, expected = quick(renamed, keep={"stage": "NA"}).model, quick(cohort).model.predict_proba(cohort)[:, 1]
+    assert model.predict_proba(renamed)[:, 1] == pytest.approx(expected)
+    assert soundrisk.predict(model, renamed).risk.to_numpy() == pytest.approx(expected)
+
+
+def test_a_site_that_has_no_outcomes_is_named(cohort):
+    assert warned(quick(cohort.assign(death=cohort.death.mask(cohort.site == "S2"))), "No row has an outcome at 'S2'")
+
+
+def test_a_mistyped_keyword(cohort):
+    with pytest.raises(TypeError, match=r"no keyword 'sites'\. Did you mean 'site'"):
+        quick(cohort, sites="site")

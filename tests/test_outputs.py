@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from conftest import DATA, HEART, quick, simulate
 
@@ -137,8 +138,9 @@ def test_predict_refuses_what_it_would_misread(results, change, message):
 
 def test_predict_takes_mends_and_warns_of_the_rest(results):
     patients = pd.read_csv(HEART)[:3]
-    mended = soundrisk.predict(results, patients.assign(sex="M", thalach=999), recode="sex:M=Male", missing=999)
-    assert mended.risk.equals(soundrisk.predict(results, patients.assign(thalach=np.nan)).risk)
+    coded = patients.assign(sex="M", thalach=[999, 150, 160])
+    mended = soundrisk.predict(results, coded, recode="sex:M=Male", missing=999)
+    assert mended.risk.equals(soundrisk.predict(results, patients.assign(thalach=[np.nan, 150, 160])).risk)
     with pytest.warns(DataWarning, match=r"Outside the training range.*'chol' \(3 rows\)"):
         soundrisk.predict(results, patients.assign(chol=5.2))
 
@@ -181,3 +183,39 @@ def test_a_damaged_or_newer_model_is_refused(results, tmp_path, name, change, me
     (folder / name).write_bytes(change((folder / name).read_bytes()))
     with pytest.raises(DataError, match=message):
         soundrisk.load(folder)
+
+
+def test_predict_reads_a_file_by_its_own_labels(cohort, tmp_path):
+    for name, codes in ("old.sav", {"Female": 1, "Male": 2}), ("new.sav", {"Female": 2, "Male": 1}):
+        labels = {"sex": {code: label for label, code in codes.items()}}
+        pyreadstat.write_sav(cohort.assign(sex=cohort.sex.map(codes)), tmp_path / name, variable_value_labels=labels)
+    model = quick(tmp_path / "old.sav").model
+    expected = soundrisk.predict(model, cohort).risk
+    for data in (
+        tmp_path / "old.sav",
+        tmp_path / "new.sav",
+        cohort.assign(sex=cohort.sex.map({"Female": 1, "Male": 2})),
+    ):
+        assert soundrisk.predict(model, data).risk.equals(expected)
+
+
+def test_predict_warns_of_an_empty_column(cohort):
+    with pytest.warns(soundrisk.DataWarning, match="Empty in every row: 'marker'"):
+        soundrisk.predict(quick(cohort).model, cohort.assign(marker=np.nan))
+
+
+@pytest.mark.parametrize(("name", "message"), [("predictions.csv", "belongs to a study"), ("risks.xlsx", "as CSV")])
+def test_predict_keeps_off_a_study_s_files_and_other_formats(results, command, name, message):
+    before = (results / "predictions.csv").read_bytes()
+    assert message in command("predict", results, HEART, "--out", results / name)[2]
+    assert (results / "predictions.csv").read_bytes() == before
+
+
+def test_predict_asks_about_a_point_that_set_thousands_apart_in_training(cohort, tmp_path):
+    path = tmp_path / "cohort.tsv"
+    cohort.assign(age=cohort.age.map("{:.3f}".format)).drop(columns="marker").to_csv(path, sep="\t", index=False)
+    model = quick(path, thousands=".").model
+    with pytest.raises(soundrisk.DataError, match=r"--thousands \."):
+        soundrisk.predict(model, path)
+    expected = model.predict_proba(cohort.assign(age=(cohort.age * 1000).round()))[:, 1]
+    assert soundrisk.predict(model, path, thousands=".").risk.to_numpy() == pytest.approx(expected)

@@ -33,9 +33,8 @@ def risks():
 
 
 def scores_of(table):
-    return score(
-        read_cohort(table, Roles(outcome="y", site="site", predictors=["p"]), Mends(), Reading()), table.p.to_numpy()
-    )
+    cohort = read_cohort(table, Roles(outcome="y", site="site", predictors=["p"]), Mends(), Reading())
+    return score(cohort, table.p.to_numpy(), cohort.site.codes)
 
 
 def benchmark_cohort(name):

@@ -206,7 +206,7 @@ def test_verdict_names_a_site_whose_missing_events_leave_it_no_figures():
 
 
 def test_verdict_rarely_blames_a_site_by_chance():
-    assert sum(bool(quick(simulate(800, sites=8, seed=seed)).verdict.faults) for seed in range(40)) <= 8
+    assert sum(bool(quick(simulate(800, sites=8, seed=seed)).verdict.faults) for seed in range(100)) <= 8
 
 
 def test_verdict_on_a_cohort_without_signal():
@@ -216,3 +216,40 @@ def test_verdict_on_a_cohort_without_signal():
     )
     assert "does not" in study.verdict.headline
     assert "beat the event rate" in study.verdict.headline
+
+
+def test_noise_that_differs_by_site_does_not_beat_the_event_rate():
+    def answer(random):
+        site = np.arange(2000) % 4
+        noise = pd.DataFrame(random.normal(size=(2000, 2)) + random.normal(size=(4, 2))[site], columns=["a", "b"])
+        death = random.logistic(size=2000) < random.normal(-1, 0.6, 4)[site]
+        return quick(noise.assign(site=site, death=death)).verdict.beats.short
+
+    assert [answer(np.random.default_rng(seed)) for seed in range(60)].count("Yes") <= 1
+
+
+def test_a_site_where_the_model_is_blind_fails_and_is_pooled():
+    table = simulate(16_000, sites=8)
+    table.loc[table.site == "S1", COLUMNS] = np.nan
+    study = quick(table)
+    assert "ranks patients less well" in study.verdict.faults["S1"]
+    assert figure(study, "pooled", "auc").rows == len(table)
+
+
+def test_a_site_coded_backwards_comes_first():
+    table = simulate(4000, sites=8, shifts=[1, 1, 1, 1, 1, 1, 1, 0])
+    faults = quick(table.assign(death=table.death.mask(table.site == "S3", 1 - table.death))).verdict.faults
+    assert next(iter(faults)) == "S3"
+    assert "coded backwards" in faults["S3"]
+
+
+def test_tiny_sites_cannot_show_that_the_slope_holds():
+    assert quick(simulate(10_000, sites=500)).verdict.holds.short == "Uncertain"
+
+
+def test_the_internal_auc_of_noise_averages_a_half():
+    def area(random):
+        noise = pd.DataFrame(random.normal(size=(500, 2)), columns=["a", "b"]).assign(death=random.random(500) < 0.3)
+        return figure(quick(noise, site=None), "overall", "auc_within_fold").estimate
+
+    assert np.mean([area(np.random.default_rng(seed)) for seed in range(60)]) == pytest.approx(0.5, abs=0.012)

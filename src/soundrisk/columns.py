@@ -25,16 +25,30 @@ _GROUPED_NUMBER = re.compile(_GROUPED.format(marks=",."))
 
 @dataclass(frozen=True)
 class Rule:
-    """What the user said of one column's values: which are missing, which are real, and which to rename."""
+    """What the user said of one column's values: which are missing, which are real, and which to rename.
+
+    `labels` are those that a Stata, SPSS or SAS file gives its codes. The user may name either a code or its label.
+    """
 
     missing: Sequence[str] = ()
     keep: Sequence[str] = ()
     recode: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def renames(self) -> bool:
+        """Whether some values are read as others."""
+        return bool(self.recode or self.labels)
 
     def extended(self, later: "Rule") -> "Rule":
         """Both rules. Where they disagree, the later one wins."""
         keep = [value for value in self.keep if value not in later.missing]
-        return Rule([*self.missing, *later.missing], [*keep, *later.keep], self.recode | later.recode)
+        return Rule(
+            [*self.missing, *later.missing],
+            [*keep, *later.keep],
+            self.recode | later.recode,
+            later.labels or self.labels,
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,7 @@ class Conventions:
     event: str | None = None
     site: str | None = None
     id: str | None = None
+    thousands: str | None = None
     rules: dict[str, Rule] = field(default_factory=dict)
 
 
@@ -92,8 +107,14 @@ def as_levels(column: pd.Series, rule: Rule = NO_RULE) -> pd.Categorical:
     codes, distinct = pd.factorize(column, sort=ordered)
     missing = (_MISSING_KEYS | set(map(level_key, rule.missing))) - set(map(level_key, rule.keep))
     renamed = {level_key(old): tidy(new) for old, new in rule.recode.items()}
-    labels = [renamed.get(level_key(value)) if renamed else None for value in distinct]
-    labels = [tidy(value) if label is None else label for value, label in zip(distinct, labels, strict=True)]
+    named = {level_key(code): label for code, label in rule.labels.items() if level_key(code) not in missing}
+
+    def read(value: str) -> str:
+        for step in (renamed, named) if level_key(value) in renamed else (named, renamed):
+            value = step.get(level_key(value), value)
+        return value
+
+    labels = [read(tidy(value)) if rule.renames else tidy(value) for value in distinct]
     keys = [level_key(label) for label in labels]
 
     rows = np.bincount(codes + 1, minlength=len(keys) + 1)[1:].tolist()
@@ -108,7 +129,7 @@ def as_levels(column: pd.Series, rule: Rule = NO_RULE) -> pd.Categorical:
 
 def as_numbers(column: pd.Series, rule: Rule = NO_RULE, notation: Notation = ANY_NOTATION) -> Floats:
     """The column's numbers, with NaN for the missing. Any other value is an error."""
-    if is_numeric_dtype(column.dtype) and not rule.recode:
+    if is_numeric_dtype(column.dtype) and not rule.renames:
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
     else:
         levels = as_levels(column, rule)

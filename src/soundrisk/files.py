@@ -29,15 +29,20 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, lineterminator="\n").encode()
 
 
+def listed_files(folder: Path) -> dict[str, str | None]:
+    """The files that a study says it wrote into the folder, with their digests."""
+    try:
+        record = json.loads((folder / MANIFEST).read_bytes())
+        return {MANIFEST: None, **record["files"]} if record["program"] == "soundrisk" else {}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
+
+
 def own_files(folder: Path, wanted: Iterable[str]) -> list[str]:
     """The files of an earlier study in the folder. Any other file under a wanted name is an error."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"'{folder}' is a file. Choose a folder for the results with --out.")
-    try:
-        record = json.loads((folder / MANIFEST).read_bytes())
-        written = {MANIFEST: None, **record["files"]} if record["program"] == "soundrisk" else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        written = {}
+    written = listed_files(folder)
     inside = [name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())]
     own = [
         name

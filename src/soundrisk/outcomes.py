@@ -55,6 +55,11 @@ def clipped(risk: Floats) -> int:
     return int(np.count_nonzero((risk < RISK_FLOOR) | (risk > 1 - RISK_FLOOR)))
 
 
+def ordered_auc(events: Floats, others: Floats) -> float:
+    """The AUC from the patients with and without the event at each distinct score, the lowest first."""
+    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+
+
 def _vector(values: ArrayLike, name: str, mend: str) -> Floats:
     try:
         array = np.asarray(values, dtype=float)

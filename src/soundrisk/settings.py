@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
+from soundrisk.text import suggestion
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -32,6 +34,14 @@ class Reading:
     decimal: str | None = None
     thousands: str | None = None
     skip_rows: int = 0
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any], others: Iterable[str]) -> "Reading":
+        """From the keywords that a function did not take itself. `others` are those that it does take."""
+        known = [entry.name for entry in fields(cls)]
+        for keyword in keywords.keys() - known:
+            raise TypeError(f"There is no keyword '{keyword}'.{suggestion(keyword, [*known, *others])}")
+        return cls(**keywords)
 
     def decimal_mark(self, shown: str | None) -> str | None:
         """The mark that the options give or imply, or else the one that the file showed."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import SupportsFloat
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # not 1,000 or 1.000, which may be a thousand
 _GENOTYPE = re.compile(r"([a-z])\1")
 _TRUTH = {"true": "1", "false": "0"}
 

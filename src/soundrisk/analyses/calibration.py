@@ -83,14 +83,14 @@ def forest_sites(findings: Findings, rates: pd.DataFrame, metric: str) -> dict[s
     """The sites to show in one metric's forest plot.
 
     Where most sites are small, the few with figures of their own are those with the most events, and would mislead.
-    O:E then shows every site, with Wilson's limits for its event rate, and the other metrics show none.
+    O:E then shows every site, a small one with Wilson's limits, and the other metrics show none.
     """
     scores = findings.first.scores
     figures = {name: scores.sites[name][metric] for name in rates["site"]}
     if scores.across.method == "one-stage" and metric == "oe":
         limits = zip(rates["low"] / rates["predicted"], rates["high"] / rates["predicted"], strict=True)
         return {
-            name: replace(it, low=low, high=high)
+            name: it if it.se > 0 else replace(it, low=low, high=high)
             for (name, it), (low, high) in zip(figures.items(), limits, strict=True)
         }
     own = {name: figure for name, figure in figures.items() if figure.se > 0}

@@ -117,7 +117,7 @@ def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: float) ->
     common = common_levels(cohort, cohort.X[predictor.name].array)
     if hidden := {f"{predictor.name}={level}" for level in predictor.levels if level not in common}:
         terms = {term: slope for term, slope in terms.items() if term not in hidden}
-        rare = f"{count(len(hidden), 'level')} with under {SMALLEST_GROUP} patients"
+        rare = count(len(hidden), "rare level")
     seen = ", ".join([*common, *[rare] * bool(rare)])
     return Entry(predictor, terms, rare, seen, value if value in common else "its commonest level", adds)
 

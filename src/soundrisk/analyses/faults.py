@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import betainc, logit, ndtr
+from scipy.special import betainc, entr, logit, ndtr
 
 from soundrisk.arrays import Flags
 from soundrisk.text import percent
@@ -20,11 +20,13 @@ def site_faults(scores: Scores, inflation: Mapping[str, float]) -> dict[str, str
 
     `inflation` names the sites to judge, each with the factor by which repeated patients may inflate its variances.
     """
-    sites = [(scores.sites[name], factor) for name, factor in inflation.items()]
-    typical = scores.auc.estimate
-    level = _holm([_level_p(site, factor) for site, factor in sites])
-    spread = _holm([_wald_p(site["slope"], 1, factor) for site, factor in sites])
-    ranking = _holm([_wald_p(site["auc"], typical, factor) for site, factor in sites])
+    typical, everyone = scores.auc.estimate, sum(site["oe"].rows for site in scores.sites.values())
+    p_values = []
+    for name, repeats in inflation.items():
+        site = scores.sites[name]
+        factor = repeats * everyone / (everyone - site["oe"].rows)  # the fit to the other sites has its own error
+        p_values += [_level_p(site, factor), _wald_p(site["slope"], 1, factor), _wald_p(site["auc"], typical, repeats)]
+    level, spread, ranking = _holm(p_values).reshape(-1, 3).T
     found = {}
     for index, name in enumerate(inflation):
         site = scores.sites[name]
@@ -39,7 +41,7 @@ def site_faults(scores: Scores, inflation: Mapping[str, float]) -> dict[str, str
             faults.append(f"ranks patients less well than elsewhere (AUC {auc:.2f})")
         if faults:
             found[name] = "; ".join(faults)
-    return dict(sorted(found.items(), key=lambda pair: -distance(scores.sites[pair[0]])))
+    return dict(sorted(found.items(), key=lambda pair: -_shortfall(scores.sites[pair[0]])))
 
 
 def far(ratio: float) -> bool:
@@ -51,6 +53,8 @@ def direction(figure: Figure) -> str:
     """What an O:E or a slope away from 1 says of the risks."""
     if figure.metric == "oe":
         return "too low" if figure.estimate > 1 else "too high"
+    if figure.high < 0:
+        return "the wrong way round, as if the outcome were coded backwards"
     if figure.estimate <= 0:
         return "unrelated to the outcome"
     return "too close to the average" if figure.estimate > 1 else "too extreme"
@@ -70,6 +74,12 @@ def distance(site: Site) -> float:
     return float(np.ptp(logit((np.array([expected.events, expected.estimate]) + 0.5) / (expected.rows + 1))))
 
 
+def _shortfall(site: Site) -> float:
+    """The log-loss less that of giving everyone the site's own event rate."""
+    loss = site["log_loss"]
+    return float(loss.estimate - entr([loss.events / loss.rows, 1 - loss.events / loss.rows]).sum())
+
+
 def _wald_p(figure: Figure, ideal: float, inflation: float) -> float:
     return float(2 * ndtr(-abs(figure.estimate - ideal) / (figure.se * inflation**0.5)))
 
@@ -87,7 +97,7 @@ def _level_p(site: Site, inflation: float) -> float:
 
 
 def _holm(p_values: list[float]) -> Flags:
-    """Which tests reject at 5% over all the sites together. NaN is no test."""
+    """Which tests reject at 5% over all of them together. NaN is no test."""
     p = np.array(p_values)
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     rejected = np.zeros(len(p), dtype=bool)

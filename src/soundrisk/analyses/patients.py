@@ -15,6 +15,7 @@ from soundrisk.text import count, number, percent, tidy
 
 MOST_SITES = 200
 MOST_LEVELS = 12
+MOST_NAMED = 50  # levels, if none of them is common
 HIDDEN = "–"
 
 
@@ -41,7 +42,9 @@ def table_one(findings: Findings) -> TableOne:
     """Describe the outcome, the held-out linear predictor and every predictor."""
     cohort = findings.cohort
     names, group = site_groups(cohort)
-    describer = _Describer(cohort, group, max(len(names), 1))
+    describer = _Describer(
+        cohort, group, max(len(names), 1), sum(name in findings.first.scores.sites for name in names)
+    )
     sizes = np.bincount(group)
     lines = [
         describer.line("Rows", [f"{size:,}" for size in (len(group), *sizes)], sizes, lambda size: f"{size:,.0f}"),
@@ -77,6 +80,8 @@ def site_groups(cohort: Cohort) -> tuple[list[str], Ints]:
 def common_levels(cohort: Cohort, levels: pd.Categorical) -> list[str]:
     """The levels that enough patients have for the report to name them."""
     people = _people(cohort, levels.codes.astype(np.intp), len(levels.categories))
+    if len(people) > MOST_NAMED and people.max() < people.sum() / 20:  # each may be one person, with many rows
+        return []
     return list(levels.categories[people >= SMALLEST_GROUP])
 
 
@@ -91,13 +96,14 @@ def _people(cohort: Cohort, cell: Ints, cells: int) -> Ints:
 class _Describer:
     """Makes lines. Every list of cells has all patients first, and then each group."""
 
-    def __init__(self, cohort: Cohort, group: Ints, groups: int) -> None:
+    def __init__(self, cohort: Cohort, group: Ints, groups: int, sites: int) -> None:
         self.cohort, self.group, self.groups = cohort, group, groups
+        self.sites = sites  # the groups that are one site each, which come first
 
     def line(
         self, label: str, cells: list[str], values: Floats | Ints, show: Callable[[float], str], nested: bool = False
     ) -> Line:
-        shown = values[~np.isnan(values)]
+        shown = values[: self.sites][~np.isnan(values[: self.sites])]
         span = " to ".join(map(show, np.quantile(shown, [0.25, 0.75]))) if len(shown) > 3 else HIDDEN
         return Line(label, nested, cells[0], tuple(cells[1:]) if self.groups > 1 else (), span)
 

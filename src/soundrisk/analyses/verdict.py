@@ -4,6 +4,7 @@ docs/report.md states the rules.
 """
 
 from dataclasses import dataclass
+from math import isnan
 from typing import Literal
 
 from soundrisk.analyses.faults import direction, distance, far, rates, site_faults
@@ -62,7 +63,7 @@ def verdict(findings: Findings) -> Verdict:
     gains = {name: -against_rate(rows).estimate for name, rows in judged.items()}
     faults = site_faults(scores, {name: cohort.inflation(rows) for name, rows in judged.items()})
     overall = against_rate(slice(None))
-    beats = _beats(overall, cohort.inflation(slice(None)), gains)
+    beats = _beats(overall, scores, cohort.inflation(slice(None)), gains)
     tone, short, detail, headline = _holds(scores, len(faults), beats)
     holds = Answer("Does the model hold across sites?", tone, short, detail + _ranking(scores))
     if beats.tone != "good":
@@ -70,12 +71,17 @@ def verdict(findings: Findings) -> Verdict:
     return Verdict(headline, tone, holds, _fails(scores, faults, list(judged)), beats, faults, overall, gains)
 
 
-def _beats(difference: Figure, inflation: float, gains: dict[str, float]) -> Answer:
+def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str, float]) -> Answer:
     question = "Does it beat the event rate?"
     plain = "giving every patient the average risk of the training patients"
     wins = sum(gain > 0 for gain in gains.values())
     tally = f" It did better at {wins} of the {count(len(gains), 'site')} compared." * bool(gains)
     if difference.estimate + Z95 * difference.se * inflation**0.5 < 0:
+        # A few sites' event rates can line up with their patients' mean values by luck, however many the patients.
+        within = scores.overall.get("auc_within_site")
+        if within and within.estimate - Z95 * within.se * inflation**0.5 <= 0.5:
+            detail = f"It gained over {plain}, but within a site it ranked patients no better than chance.{tally}"
+            return Answer(question, "mixed", "Not clearly", detail)
         return Answer(question, "good", "Yes", f"Its risks were more accurate than {plain}.{tally}")
     if difference.estimate < -1e-9:
         return Answer(question, "mixed", "Not clearly", f"Its small gain over {plain} could be chance.{tally}")
@@ -104,12 +110,14 @@ def _holds(scores: Scores, failing: int, beats: Answer) -> tuple[Tone, str, str,
             f"Its risks were clearly off at {failing} of {count(len(scores.sites), 'site')}, so check them on local "
             f"patients before using it at a new one.{outlook}"
         )
+        if failing == len(scores.sites):
+            return tone, "No", detail, "The model’s risks do not hold at any of these sites."
         return tone, "Not everywhere", detail, "The model’s risks do not hold at every site."
     if off := " and ".join(direction(it) for it in pooled if far(it.estimate) and not it.low <= 1 <= it.high):
         return "bad", "No", f"Over all sites, its risks were {off}.{outlook}", f"At new sites, the risks are {off}."
-    # The one-stage model has a single slope, and so no prediction interval for it.
     limits = [limit for it in pooled for limit in (it.low, it.high, it.prediction_low, it.prediction_high)]
-    if informative and not any(map(far, limits)):
+    # The one-stage model has a single slope, and so no prediction interval for it.
+    if informative and not any(isnan(limit) or far(limit) for limit in limits):
         detail = f"Its risks matched what happened at sites that it had not seen.{outlook}"
         return "good", "Yes", detail, "The model holds across these sites."
     why = "the sites are too small or too varied" if informative else "too few sites have enough events"
@@ -127,7 +135,7 @@ def _ranking(scores: Scores) -> str:
 def _fails(scores: Scores, faults: dict[str, str], judged: list[str]) -> Answer:
     question, sites = "Where does it fail?", scores.sites
     if not sites:
-        return Answer(question, "mixed", "Not tested", "That takes a --site column with two or more hospitals.")
+        return Answer(question, "mixed", "Not tested", "That takes patients with an outcome at two or more sites.")
     small = sum(not figures["citl"].known for figures in sites.values())
     detail = f"At {small} of {len(sites)} sites the events are too few to show any but a gross fault." * bool(small)
     if faults:

@@ -15,7 +15,7 @@ from soundrisk.columns import Rule, as_levels, holds_numbers
 from soundrisk.errors import DataError
 from soundrisk.settings import Mends, Reading, Roles
 from soundrisk.tables import Data, Table, read_table
-from soundrisk.text import count, level_key
+from soundrisk.text import count, level_key, listing
 
 MAX_SITES = 10_000
 
@@ -44,12 +44,13 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     events = event_levels(outcome, levels, roles.event, value_labels)
     kept = levels.codes >= 0
     dropped = {f"no outcome in '{outcome}'": int((~kept).sum())}
-    site = None
+    site, lost = None, []
     if site_column:
         rules[site_column] = with_labels(table, site_column, rules[site_column])
         site = as_levels(table.column(site_column), rules[site_column])
         dropped[f"no site in '{site_column}'"] = int((kept & (site.codes < 0)).sum())
         kept &= site.codes >= 0
+        lost = site.categories[np.bincount(site.codes[kept], minlength=len(site.categories)) == 0]
         site = _checked_sites(site_column, site[kept].remove_unused_categories())
     questions = [events] if isinstance(events, Question) else []
     # While the coding is in question, the commonest value against the rest serves to look for leaks.
@@ -74,6 +75,8 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     event, non_event = (" or ".join(value_labels.get(level, level) for level in side) for side in (events, non_events))
     uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
     notices = _drop_notices(table, dropped, site_column, rules)
+    if len(lost):
+        notices.append(Notice(f"No row has an outcome at {listing(lost)}, so the study says nothing about that."))
     patient = None
     if site is not None and site_column:
         uses.append(ColumnUse(site_column, "site", count(len(site.categories), "site")))
@@ -127,7 +130,7 @@ def _patients(
     ids: pd.Series, rule: Rule, site: pd.Categorical | None, within_site: bool, notices: list[Notice]
 ) -> Ints:
     """A number for each row's patient. A row without an ID is a patient of its own."""
-    if holds_numbers(ids) and rule == Rule([], [], {}):
+    if holds_numbers(ids) and not (rule.missing or rule.renames):
         codes = pd.factorize(ids, sort=True)[0]
     else:
         codes = as_levels(ids, rule).codes.astype(np.intp)

@@ -10,7 +10,7 @@ from soundrisk.cohort.questions import Question
 from soundrisk.columns import Rule
 from soundrisk.text import count, level_key, listing
 
-MISSING_CODES = (-999, -99, -9, -1, 0, 9, 99, 999, 9999)
+MISSING_CODES = (-9999, -999, -99, -9, -1, 0, 9, 99, 777, 888, 998, 999, 999.9, 8888, 9999, 99999)
 _SPIKE = 5  # rows, and at least one in a thousand
 
 
@@ -39,7 +39,7 @@ def missing_codes(numbers: Mapping[str, Floats], rules: Mapping[str, Rule]) -> t
     return questions, notices
 
 
-def _suspects(values: Floats, rule: Rule) -> dict[int, str]:
+def _suspects(values: Floats, rule: Rule) -> dict[float, str]:
     """The codes that lie beyond one end of the column's other values, and how sure a sign each is."""
     distinct, rows = np.unique(values[~np.isnan(values)], return_counts=True)
     suspects = {}
@@ -52,21 +52,22 @@ def _suspects(values: Floats, rule: Rule) -> dict[int, str]:
                 break
             gap, spacing = others[0] - value, np.median(np.diff(others[:11]))
             quartiles = np.repeat(others, sizes[index + 1 :])[sizes[index + 1 :].sum() * np.array([1, 3]) // 4]
-            detached = gap > 5 * spacing and gap > np.ptp(quartiles) / 10
             spike = sizes[index] >= max(_SPIKE, rows.sum() / 1000)
+            apart = 2.5 if code == 9 and spike and spacing == 1 else 5  # as 9 is from a score of 1 to 6
+            detached = gap > apart * spacing and gap > np.ptp(quartiles) / 10
             lone_negative = code < 0 and others[0] >= 0
             if level_key(code) in kept:
                 continue
             if (detached and spike) or (code not in (0, 9) and gap > others[-1] - others[0] and detached):
-                suspects[int(code)] = "sure"
+                suspects[code] = "sure"
             elif lone_negative:
-                suspects[int(code)] = "sure" if code < -1 or (spike and len(others) > 10) else "adjacent"
+                suspects[code] = "sure" if code < -1 or (spike and len(others) > 10) else "adjacent"
             elif detached and (sizes[index] >= _SPIKE or gap > (others[-1] - others[0]) / 2):
-                suspects[int(code)] = "rare"
+                suspects[code] = "rare"
     return suspects
 
 
-def code_question(code: int, columns: Mapping[str, Floats], everywhere: bool = False) -> Question:
+def code_question(code: float, columns: Mapping[str, Floats], everywhere: bool = False) -> Question:
     """Whether the code means missing in these columns. `everywhere` says that no other column holds it."""
     (name, values), *rest = columns.items()
     others = values[~np.isin(values, [code, *(other for other in MISSING_CODES if abs(other) > abs(code) + 10)])]

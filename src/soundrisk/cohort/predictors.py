@@ -11,7 +11,7 @@ from soundrisk.cohort.checked import ColumnUse, Notice
 from soundrisk.cohort.codes import extreme_values, missing_codes
 from soundrisk.cohort.questions import Question
 from soundrisk.cohort.rules import with_labels
-from soundrisk.cohort.values import holds_dates, read_predictor
+from soundrisk.cohort.values import holds_dates, read_predictor, spells_dates
 from soundrisk.columns import Rule, holds_numbers
 from soundrisk.errors import DataError
 from soundrisk.tables import Table
@@ -44,7 +44,7 @@ class Predictors:
         chosen = named or [name for name in available if name not in excluded]
         screened = {}
         for name in chosen:
-            if reason := self._read(name, trusted=bool(named), categorical=name in categorical):
+            if reason := self._read(name, trusted=bool(named), categorical=name in categorical, has_id=has_id):
                 screened[name] = reason
         self._check_numbers()
         self._check_sites()
@@ -54,7 +54,8 @@ class Predictors:
                 self.uses.append(ColumnUse(name, "left out", note=reason))
         for reason in dict.fromkeys(screened.values()):
             names = [name for name in screened if screened[name] == reason]
-            advice = " If one identifies patients, name it with --id." if "most rows" in reason and not has_id else ""
+            repeats = reason in (screens.MOSTLY_UNIQUE, screens.NAMED_ID)
+            advice = " If one identifies patients, name it with --id." if repeats and not has_id else ""
             self.notices.append(Notice(f"Left out {listing(names, 12)}: {reason}.{advice}"))
 
     def frame(self) -> pd.DataFrame:
@@ -70,7 +71,7 @@ class Predictors:
             {name: values if everyone else values[self.kept] for name, values in self.columns.items()}, copy=False
         )
 
-    def _read(self, name: str, *, trusted: bool, categorical: bool) -> str | None:
+    def _read(self, name: str, *, trusted: bool, categorical: bool, has_id: bool) -> str | None:
         """Take the column as a predictor, or say why not."""
         raw = self.table.column(name)
         raw = raw if self.kept.all() else raw.where(self.kept)
@@ -86,6 +87,11 @@ class Predictors:
             return "it is empty"
         if len(tally.values) == 1 and tally.present.all():
             return "it has the same value in every row"
+        if not trusted and not tally.text and not question and spells_dates(tally.values):
+            return "dates are not used as predictors"
+        if not trusted and not has_id and screens.repeated_patients(name, tally):
+            self.questions.append(_repeats_question(name, tally))
+            return "a likely patient ID"
         if reason := screens.identifier(name, tally) or screens.site_code(tally, self.site_codes):
             if not trusted:
                 return reason
@@ -132,6 +138,18 @@ class Predictors:
             )
 
 
+def _repeats_question(name: str, tally: screens.Tally) -> Question:
+    return Question(
+        f"Column '{name}' looks like a patient ID, with {count(len(tally.values), 'value')} in "
+        f"{count(len(tally.codes), 'row')}. A patient's rows must stay together, or the validation flatters the model.",
+        {
+            "If it identifies patients": [("id", name)],
+            "If it does within each site only": [("id", name), ("ids_within_site", True)],
+            "If it does not": [("exclude", name)],
+        },
+    )
+
+
 def _leak_question(name: str, reason: str) -> Question:
     return Question(
         f"Column '{name}' looks like a leak: {reason}.",
@@ -148,14 +166,16 @@ def _changes(raw: pd.Series, values: Floats | pd.Categorical, rule: Rule) -> str
     if emptied := int((raw.notna() & pd.isna(values)).sum()):
         blanks = raw[raw.notna() & pd.isna(values)].unique()
         changes.append(f"{listing(dict.fromkeys(map(tidy, blanks)), 4)} read as missing in {count(emptied, 'row')}")
-    if rule.recode or rule.keep:
+    if rule.renames or rule.keep:
         present = set(map(level_key, raw.dropna().unique()))
+        present |= {level_key(label) for code, label in rule.labels.items() if level_key(code) in present}
+        changes += ["codes read as their labels"] * bool(rule.labels)
         changes += [f"'{old}' read as '{new}'" for old, new in rule.recode.items() if level_key(old) in present]
         changes += [f"{value} kept as real" for value in rule.keep if level_key(value) in present]
-    if not holds_numbers(raw) and not rule.recode:
+    if not holds_numbers(raw) and not rule.renames:
         spellings = {tidy(value) for value in raw[~pd.isna(values)].unique()}
         if isinstance(values, pd.Categorical) and len(spellings) > len(values.categories):
-            changes.append("levels that differ only in letter case were merged")
+            changes.append("levels that differ only in letter case, or as 1 and 1.0 do, were merged")
         elif isinstance(values, np.ndarray) and any("," in spelling for spelling in spellings):
             changes.append("numbers written with commas")
     return "; ".join(changes).replace("''", "blanks")

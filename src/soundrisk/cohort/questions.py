@@ -7,7 +7,7 @@ from soundrisk.errors import DataError
 from soundrisk.settings import as_options
 from soundrisk.text import count
 
-Options = Sequence[tuple[str, str]]
+Options = Sequence[tuple[str, str | bool]]
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ def unanswered(questions: Sequence[Question], source: str) -> DataError:
     if len(questions) > 1:
         lines += ["", "If the first answer is right each time, add:", f"  {as_options(likeliest)}"]
     error = DataError("\n".join(lines))
-    keywords: dict[str, list[str]] = {}
+    keywords: dict[str, list[str | bool]] = {}
     for keyword, value in likeliest:
         keywords.setdefault(keyword, []).append(value)
-    single = ("event", "decimal", "thousands")
+    single = ("event", "id", "decimal", "thousands")
     spelled = [f"{key}={values[0] if key in single else values!r}" for key, values in keywords.items()]
     error.add_note(f"In Python, the options are keywords: {', '.join(spelled)}")
     return error

@@ -44,25 +44,16 @@ def column_rules(table: Table, mends: Mends, outcome: str | None, labels: Sequen
 
 
 def with_labels(table: Table, name: str, rule: Rule) -> Rule:
-    """The rule that also turns a Stata, SPSS or SAS column's codes into their labels, if every code has one.
-
-    The user's options may name either the code or the label.
-    """
+    """The rule with this file's labels for the column's codes, if every code has one."""
     labels = table.labels.get(name)
     if not labels:
         return rule
-    missing, renamed = set(map(level_key, rule.missing)), {level_key(old): new for old, new in rule.recode.items()}
+    missing, renamed = set(map(level_key, rule.missing)), set(map(level_key, rule.recode))
     absent = [code for code, label in labels.items() if level_key(label) in missing]
-    rule = replace(rule, missing=[*rule.missing, *absent])
-    codes = as_levels(table.column(name), Rule(rule.missing, rule.keep)).categories
-    if not all(code in labels or level_key(code) in renamed for code in codes):
-        return rule
-    shown = {
-        code: renamed.get(level_key(label), label)
-        for code, label in labels.items()
-        if not {level_key(code), level_key(label)} & missing
-    }
-    return replace(rule, recode=shown | {old: labels.get(new, new) for old, new in rule.recode.items()})
+    codes = as_levels(table.column(name), Rule([*rule.missing, *absent], rule.keep)).categories
+    if rule.labels or all(code in labels or level_key(code) in renamed for code in codes):
+        return replace(rule, labels=labels)
+    return replace(rule, missing=[*rule.missing, *absent])
 
 
 def _split(table: Table, entry: str, mark: str, option: str) -> tuple[str, str]:

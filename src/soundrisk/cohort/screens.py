@@ -12,12 +12,18 @@ import pandas as pd
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort.checked import SMALLEST_GROUP, Notice
+from soundrisk.outcomes import ordered_auc
 
 LEAK_AUC = 0.95
 _ENOUGH = 20  # rows, for uniqueness or purity to be more than chance
 _ID_NAME = re.compile(
     r"(^|[^A-Za-z])(?i:id|mrn)$|[a-z]I[Dd]$|(?i:(^p|pat|patient|person|subject|stay|visit|record)id$)"
 )
+_PATIENT_NAME = re.compile(
+    r"(?i)(^|[^a-z])mrn$|^(unique|u)?.?(p.?id|(pat|pt|patient|person|subject|subj|participant).?(id|no|nr|number|code|name)?)$"
+)
+MOSTLY_UNIQUE = "most rows have their own value, like an ID or free text"
+NAMED_ID = "it is named like an ID, and has many values"
 
 
 @dataclass(frozen=True)
@@ -51,14 +57,25 @@ class Tally:
 def identifier(name: str, tally: Tally) -> str | None:
     """Why the column names rows and does not describe them, if so."""
     rows, distinct = len(tally.codes), len(tally.values)
-    named = _ID_NAME.search(name) is not None
+    named = bool(_ID_NAME.search(name) or _PATIENT_NAME.search(name))
     if not tally.could_be_codes or rows < (2 if named else _ENOUGH):
         return None
-    if distinct == rows:
+    if distinct == rows and (named or tally.text or _like_serial_numbers(tally)):
         return "every row has its own value, like an ID"
     if distinct > rows / 2 and (tally.text or named):
-        return "most rows have their own value, like an ID or free text"
-    return None
+        return MOSTLY_UNIQUE
+    return NAMED_ID if named and distinct >= _ENOUGH else None
+
+
+def repeated_patients(name: str, tally: Tally) -> bool:
+    """Whether the column is named like a patient's ID, and some of its values repeat."""
+    return bool(_PATIENT_NAME.search(name)) and tally.could_be_codes and _ENOUGH <= len(tally.values) < len(tally.codes)
+
+
+def _like_serial_numbers(tally: Tally) -> bool:
+    """Measurements too can all differ. Serial numbers are in order, all long, or too close together for no ties."""
+    steps = np.diff(tally.codes)
+    return bool(steps.min() > 0 or tally.values[0] >= 100_000 or (1 / np.diff(tally.values)).sum() > 18)
 
 
 def site_code(tally: Tally, site: Ints | None) -> str | None:
@@ -83,7 +100,7 @@ def leak(tally: Tally, y: Floats) -> str | None:
         return f"whether it is filled in predicts the outcome almost perfectly (AUC {by_gaps:.2f})"
     if min(filled_events, filled_others) < 5:
         return None
-    area = _level_auc(tally) if tally.text else _ordered_auc(tally.events, tally.rows - tally.events)
+    area = _level_auc(tally) if tally.text else ordered_auc(tally.events, tally.rows - tally.events)
     area = area if tally.text else max(area, 1 - area)
     return f"it predicts the outcome almost perfectly by itself (AUC {area:.2f})" if area > LEAK_AUC else None
 
@@ -105,10 +122,6 @@ def pure_level(name: str, tally: Tally, y: Floats) -> Notice | None:
     )
 
 
-def _ordered_auc(events: Floats, others: Floats) -> float:
-    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
-
-
 def _level_auc(tally: Tally) -> float:
     """The AUC of each level's event rate among its other rows, so that many small levels cannot fake a leak."""
     others = tally.rows - tally.events
@@ -120,4 +133,4 @@ def _level_auc(tally: Tally) -> float:
         np.bincount(rank, np.concatenate(parts)).astype(float) for parts in ((tally.events, none), (none, others))
     )
     # Leaving a row out puts it on the wrong side of its own level's other rows. Those pairs are ties.
-    return _ordered_auc(*by_rank) + float(tally.events @ others / (2 * tally.events.sum() * others.sum()))
+    return ordered_auc(*by_rank) + float(tally.events @ others / (2 * tally.events.sum() * others.sum()))

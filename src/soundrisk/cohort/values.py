@@ -15,7 +15,10 @@ from soundrisk.text import count, level_key, listing, tidy
 _NEARLY_NUMBER = re.compile(r"[<>≤≥=~$€£ ]*([-+]?\d[\d.,' ]*?) ?(?:[%+]|[^\W\d_]{1,6}(?:/\w{1,4})?)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?\d*,\d+")
-_DATE = re.compile(r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3,9})\2\d{1,4}|\d{1,2} ?[A-Za-z]{3,9},? ?\d{4})([ T]\d.*)?")
+_DATE = re.compile(
+    r"(\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3,9})\2\d{1,4}|\d{1,2} ?[A-Za-z]{3,9},? ?\d{4})([ T]\d.*)?"
+    r"|(19|20)\d\d[-/](0[1-9]|1[0-2])|[0-2]?\d:[0-5]\d(:\d\d)?"
+)
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -28,12 +31,18 @@ def holds_dates(column: pd.Series) -> bool:
     return len(sample) > 0 and sum(bool(_DATE.fullmatch(tidy(value))) for value in sample) > 0.8 * len(sample)
 
 
+def spells_dates(values: np.ndarray) -> bool:
+    """Whether numbers are all dates written as 19450312."""
+    year, month, day = values // 10_000, values // 100 % 100, values % 100
+    return bool(((year >= 1850) & (year <= 2200) & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))).all())
+
+
 def read_predictor(
     column: pd.Series, rule: Rule, notation: Notation, *, categorical: bool
 ) -> tuple[Floats | pd.Categorical, Question | None]:
     """The column as numbers or as levels. Under a question, the values in doubt are missing."""
     name = str(column.name)
-    if holds_numbers(column) and not categorical and not rule.recode:
+    if holds_numbers(column) and not categorical and not rule.renames:
         return as_numbers(column, rule, notation), None
     levels = as_levels(column, rule)
     labels = list(levels.categories)

@@ -40,7 +40,7 @@ class Equation:
                 continue
             column, rule = table[predictor.name], rules.get(predictor.name, NO_RULE)
             if isinstance(predictor, Categorical):
-                levels = as_levels(column, rule)
+                levels = as_levels(column, rule.extended(Rule(keep=predictor.levels)))
                 _warn_of_unseen(predictor, levels)
                 total += (slopes @ predictor.basis([*levels.categories, None]))[levels.codes]
             else:

@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.columns import ANY_NOTATION, as_levels, as_numbers
+from soundrisk.columns import ANY_NOTATION, Rule, as_levels, as_numbers
 from soundrisk.design.equation import Equation
 from soundrisk.design.predictors import Categorical, Group, Numeric, Predictor
 from soundrisk.errors import DataError
@@ -44,14 +44,14 @@ class Recipe:
 
 
 def encode(name: str, column: pd.Series) -> Coded:
-    """Code a column. Text is categorical, unless it spells many different numbers."""
+    """Code a column. Text is categorical, unless it spells many different numbers. Declared categories are all real."""
     kind = infer_dtype(column) if column.dtype == object else None
     if column.dtype.kind in "mM" or kind in ("date", "datetime", "time", "timedelta"):
         raise DataError(f"Column '{name}' holds dates or times. Turn it into a number, such as days since admission.")
     if not is_numeric_dtype(column.dtype) and kind not in ("floating", "integer", "mixed-integer-float", "decimal"):
-        levels = as_levels(column)
-        labels = list(levels.categories)
         declared = isinstance(column.dtype, pd.CategoricalDtype)
+        levels = as_levels(column, Rule(keep=list(column.cat.categories) if declared else []))
+        labels = list(levels.categories)
         if declared or len(labels) <= _FEW_LEVELS or np.isnan(ANY_NOTATION.parse(labels)).mean() > 0.5:
             if len(labels) > MAX_LEVELS:
                 raise DataError(

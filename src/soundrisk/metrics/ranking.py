@@ -51,8 +51,7 @@ def ranks(score: Floats | Ints) -> Ints:
 
 def weighted_auc(rank: Ints, events: Floats, others: Floats) -> float:
     """The AUC where each row stands for so many patients with and without the event."""
-    events, others = np.bincount(rank, events).astype(float), np.bincount(rank, others).astype(float)
-    return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
+    return outcomes.ordered_auc(np.bincount(rank, events).astype(float), np.bincount(rank, others).astype(float))
 
 
 def placements(y: Floats, rank: Ints) -> Floats:

@@ -3,8 +3,9 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from unicodedata import east_asian_width
 
 import matplotlib
 import matplotlib.style
@@ -64,6 +65,14 @@ def captions(axes: Axes, title: str, x: str = "", y: str = "") -> None:
     for axis in axes.xaxis, axes.yaxis:
         axis.set_label_coords(0, 0)
     axes.set_title("", y=1)
+
+
+def label_width(labels: Iterable[str]) -> float:
+    """Of the widest label, in inches, about. Capitals are wider, and East Asian characters wider still."""
+    return CHARACTER * max(
+        sum(1.9 if east_asian_width(letter) == "W" else 1.3 if letter.isupper() else 1 for letter in label)
+        for label in labels
+    )
 
 
 def shorten(label: str, most: int) -> str:

@@ -9,7 +9,7 @@ from scipy.special import logit
 from soundrisk.analyses.calibration import CalibrationPlot
 from soundrisk.analyses.effects import Effect
 from soundrisk.report import wording
-from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, captions, panel, shorten, svg
+from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, captions, label_width, panel, shorten, svg
 from soundrisk.text import number
 
 _RISK_TICKS = (0.5, 0.2, 0.8, 0.05, 0.95, 0.01, 0.99, 0.1, 0.9, 0.02, 0.98, 0.3, 0.7, 0.002, 0.998, 0.005, 5e-4, 1e-4)
@@ -90,7 +90,7 @@ def effect_points(effect: Effect, scale: tuple[float, float], typical: float) ->
     if effect.gap is not None:
         labels, colours, points = [*labels, "(missing)"], [*colours, GREY], np.column_stack([points, effect.gap])
     rows = np.arange(len(labels))
-    axes = panel(3.2, 0.7 + 0.16 * len(rows), left=0.7 if max(map(len, labels)) <= 9 else 1.35, bottom=0.4)
+    axes = panel(3.2, 0.7 + 0.16 * len(rows), left=min(max(0.7, 0.14 + label_width(labels)), 2.0), bottom=0.4)
     captions(axes, effect.name, "Risk")
     risk, low, high = logit(points)
     axes.axvline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)

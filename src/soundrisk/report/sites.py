@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from soundrisk.report import wording
-from soundrisk.report.canvas import BLUE, CHARACTER, FAINT, GREY, INK, RED, captions, panel, shorten, svg
+from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, RED, captions, label_width, panel, shorten, svg
 from soundrisk.validation import Figure
 
 MOST_ROWS = 60  # past this, a forest plot drops its labels
@@ -139,7 +139,7 @@ def _rows(
 ) -> Axes:
     """Axes with rows from 0 down to `end`, and for each line a name on the left and a text on the right."""
     labels = [shorten(name, 20) for _, name, _ in lines]
-    left = 0.14 + CHARACTER * max([8, *map(len, labels)])
+    left = 0.14 + label_width(["New site", *labels])
     axes = panel(width, top + 0.4 + step * (end + 1.4), left=left, bottom=0.4, right=right, top=top)
     axes.set(ylim=(end + 0.7, -0.7), yticks=[])
     axes.spines["left"].set_visible(False)

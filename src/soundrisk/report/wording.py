@@ -7,6 +7,8 @@ from soundrisk.validation import Figure
 NAMES = {
     "auc": "AUC",
     "auc_within_site": "Within-site AUC",
+    "auc_within_fold": "AUC within folds",
+    "slope_within_fold": "Slope within folds",
     "slope": "Calibration slope",
     "citl": "Calibration-in-the-large",
     "oe": "Observed / expected",

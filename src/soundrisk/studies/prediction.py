@@ -17,15 +17,24 @@ from soundrisk.cohort.codes import MISSING_CODES, code_question
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules
 from soundrisk.cohort.values import read_predictor
-from soundrisk.columns import NO_RULE, Conventions, Rule, as_levels, as_numbers, find_column
+from soundrisk.columns import (
+    NO_RULE,
+    Conventions,
+    Rule,
+    as_levels,
+    as_numbers,
+    could_be_thousands,
+    find_column,
+    holds_numbers,
+)
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError, DataWarning
-from soundrisk.files import csv_bytes, write_folder
+from soundrisk.files import csv_bytes, listed_files, write_folder
 from soundrisk.linear import LogisticRisk
 from soundrisk.settings import Reading
 from soundrisk.store import load
 from soundrisk.studies.keywords import Values, as_mends
-from soundrisk.tables import Data, Table, read_table
+from soundrisk.tables import READERS, Data, Table, read_table
 from soundrisk.text import count, level_key, listing
 
 _OWN_COLUMNS = ("row", "model", "horizon", "risk")
@@ -49,8 +58,11 @@ def predict(
     conventions, predictors = model.conventions_, model.equation_.used
     mends = as_mends(missing, keep, recode)
     labels = [name for name in (conventions.id, conventions.site) if name]
-    text = [*mends.columns, *(part.name for part in predictors if isinstance(part, Categorical))]
-    table = read_table(data, Reading(**reading), names=[part.name for part in predictors], text=[*labels, *text])
+    options = Reading.of(reading, predict.__annotations__)
+    # Where the study's file wrote a thousand as 1.000, this one may too.
+    wary = conventions.thousands == "." and not (options.thousands or options.decimal)
+    text = [*mends.columns, *(part.name for part in predictors if wary or isinstance(part, Categorical))]
+    table = read_table(data, options, names=[part.name for part in predictors], text=[*labels, *text])
     added = column_rules(table, mends, conventions.outcome, labels)
 
     def rule_of(name: str, column: str) -> Rule:
@@ -60,6 +72,8 @@ def predict(
     questions: list[Question] = []
     for part in predictors:
         column = table.find(part.name, "the model needs it")
+        if wary and isinstance(part, Numeric):
+            questions += _point_questions(table.column(column))
         columns[part.name] = _read(part, table, column, rule_of(part.name, column), questions)
     if questions:
         raise unanswered(questions, table.name)
@@ -83,6 +97,10 @@ def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
     """Write the file whole. Only an earlier file of predictions is replaced."""
     if path.is_dir():
         raise DataError(f"'{path}' is a folder. Give --out the name of a file, such as risks.csv.")
+    if path.suffix.lower() in READERS:
+        raise DataError(f"The risks are written as CSV. Give --out a name such as {path.stem}.csv.")
+    if path.name in listed_files(path.parent):
+        raise DataError(f"'{path}' belongs to a study's results, so it will not be replaced. Choose another --out.")
     content = csv_bytes(predictions)
     if path.exists() and path.stat().st_size and not re.match(rb"row,(.*,)?model,horizon,risk\r?\n", path.read_bytes()):
         raise DataError(f"'{path}' was not written by soundrisk, so it will not be replaced. Choose another --out.")
@@ -92,7 +110,7 @@ def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
 def _read(part: Predictor, table: Table, column: str, rule: Rule, questions: list[Question]) -> Any:
     raw = table.column(column)
     if isinstance(part, Categorical):
-        levels = as_levels(raw, with_labels(table, column, rule))
+        levels = as_levels(raw, with_labels(table, column, rule).extended(Rule(keep=part.levels)))
         if len(levels.categories) > 1 and (part.positions(list(levels.categories)) == -2).all():
             raise DataError(
                 f"Column '{column}' holds {listing(levels.categories)}, but the model knows {listing(part.levels)}. "
@@ -107,12 +125,23 @@ def _read(part: Predictor, table: Table, column: str, rule: Rule, questions: lis
         return as_numbers(raw, rule, table.notation)  # which names the first value that is no number
     else:
         kept = set(map(level_key, rule.keep))
-        codes = [code for code in MISSING_CODES if _out_of_place(part, code) and str(code) not in kept]
+        codes = [code for code in MISSING_CODES if _out_of_place(part, code) and level_key(code) not in kept]
         questions += [code_question(code, {column: values}) for code in codes if code in values]
     return values
 
 
-def _out_of_place(part: Numeric, code: int) -> bool:
+def _point_questions(raw: pd.Series) -> list[Question]:
+    doubtful = [] if holds_numbers(raw) else [cell for cell in raw.dropna().unique() if could_be_thousands(str(cell))]
+    return [
+        Question(
+            f"Column '{raw.name}' holds '{cell}' in row {np.argmax(raw == cell) + 1}. The study had --thousands.",
+            {"If '.' sets thousands apart": [("thousands", ".")], "If '.' is the decimal mark": [("decimal", ".")]},
+        )
+        for cell in doubtful[:1]
+    ]
+
+
+def _out_of_place(part: Numeric, code: float) -> bool:
     """Whether the code lies well outside the training range."""
     if part.low is None or part.high is None:
         return False
@@ -121,16 +150,19 @@ def _out_of_place(part: Numeric, code: int) -> bool:
 
 
 def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, Any]) -> None:
-    outside, filled = {}, {}
+    outside, filled, empty = {}, {}, {}
     for part in predictors:
         values = columns[part.name]
         if isinstance(part, Numeric) and part.varies:
             outside[part.name] = np.count_nonzero((values < part.low) | (values > part.high))
         if not part.indicator:
             filled[part.name] = np.count_nonzero(pd.isna(values))
+        elif pd.isna(values).all():
+            empty[part.name] = len(values)
     for counts, message in (
         (outside, "Outside the training range, where each effect goes on as a straight line: {}. Check the units."),
         (filled, "Missing values were filled with the training median or commonest level: {}."),
+        (empty, "Empty in every row: {}. In training a gap had an effect of its own, which now moves all these risks."),
     ):
         if places := [f"'{name}' ({count(rows, 'row')})" for name, rows in counts.items() if rows]:
             warnings.warn(message.format(listing(places, 12, quote=False)), DataWarning, stacklevel=3)

@@ -64,7 +64,9 @@ def study(
         raise DataError(f"--seed takes a whole number from 0 up, not {seed!r}.")
     models = resolve(model)
     resamples = None if bootstrap is None else int(bootstrap)
-    request = Request(roles, mends, Reading(**reading), [it.name for it in models], resamples, int(seed))
+    request = Request(
+        roles, mends, Reading.of(reading, study.__annotations__), [it.name for it in models], resamples, int(seed)
+    )
 
     cohort = read_cohort(data, roles, mends, request.reading)
     fitted = _fit_on_all(models[0], cohort)
@@ -79,7 +81,13 @@ def _fit_on_all(model: Model, cohort: Cohort) -> Any:
     fitted = validation.fit_clone(model.estimator, cohort)
     if isinstance(fitted, LogisticRisk):
         fitted.conventions_ = Conventions(
-            model.name, cohort.outcome, cohort.event, cohort.site_column, cohort.id_column, cohort.rules
+            model=model.name,
+            outcome=cohort.outcome,
+            event=cohort.event,
+            site=cohort.site_column,
+            id=cohort.id_column,
+            thousands=cohort.table.notation.thousands,
+            rules=cohort.rules,
         )
     return fitted
 
@@ -101,4 +109,4 @@ def _validate(
     differences = (
         validation.differences(cohort.y, held_out.risk, first[0].held_out.risk, first[0].name) if first else {}
     )
-    return Validated(model.name, held_out, validation.score(cohort, held_out.risk), optimism, differences)
+    return Validated(model.name, held_out, validation.score(cohort, held_out.risk, folds.of_row), optimism, differences)

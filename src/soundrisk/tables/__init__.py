@@ -13,7 +13,7 @@ from soundrisk.tables.delimited import read_delimited
 from soundrisk.tables.foreign import READERS
 from soundrisk.tables.table import Request, Table
 
-__all__ = ["Data", "Table", "read_table"]
+__all__ = ["READERS", "Data", "Table", "read_table"]
 
 Data: TypeAlias = pd.DataFrame | str | PathLike[str]
 

@@ -64,6 +64,11 @@ def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) 
     constant: dict[str, list[int]] = {}
     for fold in progress(len(folds.names), f"{label}: folds", show_progress):
         train, held = folds.split(fold)
+        if not train.size:
+            failed[fold] = (
+                "Every other row has a held-out patient's ID. If each site numbers its own, add --ids-within-site."
+            )
+            continue
         try:
             found = refit(train, np.ones(len(train)), held)
         except FitError as error:
