@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from soundrisk import metrics
     from soundrisk.errors import DataError, DataWarning, FitError, SoundriskError
-    from soundrisk.linear import LogisticRisk
+    from soundrisk.linear import LogisticRisk, check_separation
     from soundrisk.store import load, save
     from soundrisk.studies import Study, predict, study
 
@@ -17,6 +17,7 @@ __all__ = [
     "LogisticRisk",
     "SoundriskError",
     "Study",
+    "check_separation",
     "load",
     "metrics",
     "predict",
@@ -32,6 +33,7 @@ _HOMES = {
     "LogisticRisk": "linear",
     "SoundriskError": "errors",
     "Study": "studies",
+    "check_separation": "linear",
     "load": "store",
     "predict": "studies",
     "save": "store",

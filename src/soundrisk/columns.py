@@ -86,6 +86,33 @@ class Conventions:
     rules: dict[str, Rule] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Predictors:
+    """An estimator's X under text names. An array stays one while it can: a small fit would feel a DataFrame."""
+
+    names: list[str]
+    values: pd.DataFrame | np.ndarray
+    named: bool  # by the user
+
+    @property
+    def rows(self) -> int:
+        return len(self.values)
+
+    def frame(self) -> pd.DataFrame:
+        """As a DataFrame."""
+        return pd.DataFrame(self.values, copy=False).set_axis(self.names, axis=1)
+
+    def plain(self) -> Floats | None:
+        """As an array, if every value is a finite number."""
+        dtypes = [self.values.dtype] if isinstance(self.values, np.ndarray) else self.values.dtypes.tolist()
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            return None
+        numbers = np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.to_numpy(float), float)
+        flat = numbers.ravel("K")
+        with np.errstate(all="ignore"):
+            return numbers if np.isfinite(flat @ flat) else None
+
+
 def could_be_thousands(label: str) -> bool:
     """True for 1,234 and 1.234, whose mark may be a decimal one or not."""
     return _GROUPED_NUMBER.fullmatch(label) is not None

@@ -1,32 +1,55 @@
 """What scikit-learn hands to an estimator, checked and put into one shape."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
 from soundrisk.arrays import Floats
-from soundrisk.columns import require_column
+from soundrisk.columns import Predictors, require_column
 from soundrisk.errors import DataError, FitError
-from soundrisk.text import listing, tidy
+from soundrisk.text import listing
 
 
-def training_table(estimator: Any, X: Any) -> pd.DataFrame:
-    """X as a DataFrame with text for names. Records `n_features_in_` and `feature_names_in_`."""
-    table = _table(X)
-    if table.columns.has_duplicates:
-        raise DataError(f"Two columns are named '{table.columns[table.columns.duplicated()][0]}'. Rename one of them.")
-    validate_data(estimator, table if _has_names(X) else np.empty((1, table.shape[1])), skip_check_array=True)
+def predictors(X: Any) -> Predictors:
+    """X with text for names."""
+    if isinstance(X, pd.DataFrame):
+        labels = X.columns.tolist()
+    else:
+        if type(X) is not np.ndarray or X.ndim != 2 or X.dtype.kind not in "fiub" or not X.size:
+            X = check_array(X, dtype=None, ensure_all_finite=False)
+        labels = range(X.shape[1])
+    if not X.size:
+        raise DataError(f"X has {X.shape[0]} rows and {X.shape[1]} columns. It needs at least one of each.")
+    named = all(isinstance(label, str) for label in labels)
+    return Predictors(labels if named else [f"x{label}" for label in labels], X, named)
+
+
+def training_table(X: Any) -> Predictors:
+    """As `predictors`, but every column is used, so no two may share a name."""
+    table = predictors(X)
+    if len(set(table.names)) < len(table.names):
+        raise DataError(f"Two columns are named '{Counter(table.names).most_common(1)[0][0]}'. Rename one of them.")
     return table
+
+
+def note_columns(estimator: Any, names: list[str], *, named: bool) -> None:
+    """Set scikit-learn's `n_features_in_` and `feature_names_in_`."""
+    estimator.n_features_in_ = len(names)
+    vars(estimator).pop("feature_names_in_", None)
+    if named:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def new_table(estimator: Any, X: Any, names: Sequence[str], needed: Sequence[str]) -> pd.DataFrame:
     """New patients under the training `names`: found by name if both tables have names, and else by position."""
-    table = _table(X)
-    if _has_names(X) and hasattr(estimator, "feature_names_in_"):
-        found = [require_column(name, list(table.columns), "the model needs it") for name in needed]
+    given = predictors(X)
+    table = given.frame()
+    if given.named and hasattr(estimator, "feature_names_in_"):
+        found = [require_column(name, given.names, "the model needs it") for name in needed]
         if table[found].shape[1] > len(found):
             raise DataError(f"{listing(table.columns[table.columns.duplicated()])} names two columns. Rename one.")
         return table[found].set_axis(needed, axis=1)
@@ -42,9 +65,11 @@ def two_classes(y: Any, rows: int) -> tuple[np.ndarray, Floats]:
     """The sorted labels, and y as 0 and 1. The second label is the event."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")
-    labels = column_or_1d(y, warn=True)
+    labels = np.asarray(y) if isinstance(y, np.ndarray | pd.Series) and y.ndim == 1 else column_or_1d(y, warn=True)
     if len(labels) != rows:
         raise DataError(f"X has {rows:,} rows and y has {len(labels):,}. Give one outcome for each row.")
+    if labels.dtype.kind in "fiub" and 0 < np.count_nonzero(labels == 1) == np.count_nonzero(labels) < rows:
+        return np.array([0, 1], labels.dtype), labels.astype(float)
     gaps = np.flatnonzero(pd.isna(labels) | (labels == np.inf))
     if gaps.size:
         raise DataError(f"y is NaN or infinite in row {gaps[0] + 1}. Drop the rows that have no outcome.")
@@ -62,7 +87,9 @@ def two_classes(y: Any, rows: int) -> tuple[np.ndarray, Floats]:
 
 def per_row(values: Any, rows: int, name: str, default: float) -> Floats:
     """One finite number for each row."""
-    numbers = np.asarray(default if values is None else values, dtype=float)
+    if values is None:
+        return np.full(rows, default)
+    numbers = np.asarray(values, dtype=float)
     if numbers.ndim and numbers.shape != (rows,):
         raise DataError(f"{name} has the shape {numbers.shape}. Give one number for each of the {rows:,} rows.")
     wrong = np.flatnonzero(~np.isfinite(numbers))
@@ -79,15 +106,3 @@ def frequencies(sample_weight: Any, rows: int) -> Floats:
     if not weight.any():
         raise DataError("Every sample_weight is zero. Give at least some rows a positive weight.")
     return weight
-
-
-def _has_names(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
-
-
-def _table(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False), copy=False)
-    if X.empty:
-        raise DataError(f"X has {X.shape[0]} rows and {X.shape[1]} columns. It needs at least one of each.")
-    return X if _has_names(X) else X.set_axis([f"x{tidy(name)}" for name in X.columns], axis=1)

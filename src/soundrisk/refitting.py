@@ -14,6 +14,7 @@ class Refit:
     unseen: dict[str, int] = field(default_factory=dict)  # scored rows with a level that training lacked, by column
     constant: list[str] = field(default_factory=list)  # columns that were constant or empty in training
     equation: Any = None  # of a linear model
+    separated: Any = None  # how, if maximum likelihood had to be stopped
 
 
 class Refitter(Protocol):

@@ -12,10 +12,12 @@ from safetensors import SafetensorError
 
 import soundrisk
 from soundrisk.columns import Conventions, Rule
-from soundrisk.design import Categorical, Equation, Numeric
+from soundrisk.design import INTERCEPT, Categorical, Equation, Numeric
 from soundrisk.errors import DataError
 from soundrisk.files import sha256, write_folder
+from soundrisk.inputs import note_columns
 from soundrisk.linear import LogisticRisk
+from soundrisk.linear.unshrunk import NUMBERS, summary_table
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -24,7 +26,12 @@ _PREDICTORS = {"numeric": Numeric, "categorical": Categorical}
 
 def model_files(model: LogisticRisk) -> dict[str, bytes]:
     """The files of a saved model."""
-    weights = safetensors.numpy.save({"coef": model.coef_[0], "intercept": model.intercept_})
+    summary, inference = model.summary(), None
+    arrays = {"coef": model.coef_[0], "intercept": model.intercept_}
+    if "note" in summary:
+        arrays |= {f"summary.{name}": summary[name].to_numpy().copy() for name in NUMBERS}
+        inference = {"notes": summary["note"].tolist(), "log_likelihood": summary.attrs["log_likelihood"]}
+    weights = safetensors.numpy.save(arrays)
     description = {
         "format": FORMAT,
         "written_by": f"soundrisk {soundrisk.__version__}",
@@ -35,6 +42,9 @@ def model_files(model: LogisticRisk) -> dict[str, bytes]:
         "predictors": [{"kind": type(part).__name__.lower(), **asdict(part)} for part in model.equation_.predictors],
         "terms": model.term_names_,
         "penalties": model.penalties_,
+        "collinear": model.collinear_,
+        "offset": model.has_offset_,
+        "summary": inference,
         "conventions": asdict(model.conventions_),
     }
     description["sha256"] = _digest(description, weights)
@@ -89,7 +99,9 @@ def _rebuild(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Log
     model.equation_ = Equation(predictors, float(weights["intercept"][0]), np.split(weights["coef"], ends[:-1]))
     model.penalties_ = description["penalties"]
     model.conventions_ = Conventions(**conventions, rules=rules)
-    model.n_features_in_ = len(predictors)
-    if description["named_columns"]:
-        model.feature_names_in_ = np.array([part.name for part in predictors], dtype=object)
+    model.collinear_, model.has_offset_, model._summary = description["collinear"], description["offset"], None
+    if description["summary"]:
+        numbers = np.array([weights[f"summary.{name}"] for name in NUMBERS])
+        model._summary = summary_table([INTERCEPT, *model.term_names_], numbers, **description["summary"])
+    note_columns(model, [part.name for part in predictors], named=description["named_columns"])
     return model

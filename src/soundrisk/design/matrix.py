@@ -16,7 +16,7 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import ANY_NOTATION, Rule, as_levels, as_numbers
 from soundrisk.design.equation import Equation
-from soundrisk.design.predictors import Categorical, Group, Numeric, Predictor
+from soundrisk.design.predictors import INTERCEPT, Categorical, Group, Numeric, Predictor
 from soundrisk.errors import DataError
 
 MAX_LEVELS = 1_000
@@ -63,6 +63,15 @@ def encode(name: str, column: pd.Series) -> Coded:
     return Coded(name, values, codes[:-1])
 
 
+def check_size(terms: int, rows: int) -> None:
+    """Refuse a design past the limits, before it takes the memory."""
+    if terms > MAX_TERMS or terms * rows > MAX_CELLS:
+        raise DataError(
+            f"The model would have {terms:,} terms on {rows:,} rows. The limits are {MAX_TERMS:,} "
+            f"terms, and {MAX_CELLS:,} for terms times rows. Use fewer predictors, fewer levels or no splines."
+        )
+
+
 @dataclass(frozen=True)
 class _Block:
     """One column's part of a design: standardised terms = `scaling` · (basis − `centre`)."""
@@ -73,6 +82,7 @@ class _Block:
     centre: Floats
     scaling: Floats
     codes: Ints  # of the training rows
+    gaps: float  # among them
 
 
 class Design:
@@ -88,11 +98,9 @@ class Design:
         self.groups = np.array([-1, *(group for block in self.blocks for group in block.groups)])
         ends = 1 + np.cumsum([len(block.groups) for block in self.blocks])
         self.spans = [slice(end - len(block.groups), end) for block, end in zip(self.blocks, ends, strict=True)]
-        if len(self.groups) > MAX_TERMS or len(self.groups) * len(rows) > MAX_CELLS:
-            raise DataError(
-                f"The model would have {len(self.groups):,} terms on {len(rows):,} rows. The limits are {MAX_TERMS:,} "
-                f"terms, and {MAX_CELLS:,} for terms times rows. Use fewer predictors, fewer levels or no splines."
-            )
+        self.predictors = [block.predictor for block in self.blocks]
+        self.filled = {block.predictor.name: block.gaps for block in self.blocks if block.gaps}
+        check_size(len(self.groups), len(rows))
         self.matrix = np.empty((len(self.groups), len(rows)))
         self.matrix[0] = 1
         for block, span in zip(self.blocks, self.spans, strict=True):
@@ -102,13 +110,20 @@ class Design:
     @cached_property
     def names(self) -> list[str]:
         """The intercept and every term, in the matrix's order."""
-        return ["(Intercept)", *(term for block in self.blocks for term in block.predictor.terms)]
+        return [INTERCEPT, *(term for block in self.blocks for term in block.predictor.terms)]
+
+    def conversion(self) -> Floats:
+        """The matrix that takes coefficients of the standardised terms to the user's units."""
+        conversion = np.eye(len(self.groups))
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            conversion[span, span], conversion[0, span] = block.scaling.T, -block.scaling @ block.centre
+        return conversion
 
     def equation(self, coef: Floats) -> Equation:
         """The model in the user's units, from coefficients of the standardised terms."""
         slopes = [coef[span] @ block.scaling for block, span in zip(self.blocks, self.spans, strict=True)]
         intercept = coef[0] - sum(part @ block.centre for part, block in zip(slopes, self.blocks, strict=True))
-        return Equation([block.predictor for block in self.blocks], float(intercept), slopes)
+        return Equation(self.predictors, float(intercept), slopes)
 
     def unseen(self, rows: Ints | slice) -> dict[str, int]:
         """For each column where it happens, how many of these rows have a level that no training row has."""
@@ -154,7 +169,7 @@ def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> _Block:
             scaling[0, 0] = 1 / np.ptp(observed[0])
         else:
             scaling[:size, :size] = _whitening((observed[:size] - centre[:size, None]) * np.sqrt(share)) / 2
-    return _Block(predictor, groups, basis, centre, scaling, codes)
+    return _Block(predictor, groups, basis, centre, scaling, codes, float(counts[-1]))
 
 
 def _whitening(terms: Floats) -> Floats:

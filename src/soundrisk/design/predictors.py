@@ -14,6 +14,7 @@ import numpy as np
 from soundrisk.arrays import Floats, Ints
 from soundrisk.text import level_key
 
+INTERCEPT = "(Intercept)"
 KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
 SPLINE_VALUES = 10  # the fewest distinct values that get a spline
 
@@ -53,7 +54,7 @@ class Numeric:
         median, *quantiles = ((below + above) / 2).tolist()
         knots = sorted(set(quantiles)) if spline and seen.size >= SPLINE_VALUES else []
         low, high = values[seen[[0, -1]]].tolist()
-        return cls(name, median, low, high, knots if len(knots) >= 3 else [], indicator and bool(counts[-1]))
+        return cls(name, median, low, high, knots if len(knots) >= 3 else (), indicator and bool(counts[-1]))
 
     @property
     def varies(self) -> bool:

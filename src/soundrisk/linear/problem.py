@@ -1,6 +1,6 @@
-"""One table and one set of settings, ready to be fitted on any of its rows."""
+"""One set of settings, fitted once or on any rows of one table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,56 +8,67 @@ import pandas as pd
 from scipy.special import expit
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.design import Design, Equation, Group, Recipe, encode
+from soundrisk.design import AnyDesign, Design, Equation, Group, Recipe, encode
 from soundrisk.errors import FitError
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
+from soundrisk.linear.sample import Sample
+from soundrisk.linear.unshrunk import Unshrunk
 from soundrisk.refitting import Refit
-from soundrisk.solver.binomial import Binomial
-from soundrisk.solver.newton import maximise
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model, with the design that it was fitted on."""
+    """A fitted model, by ridge or unshrunk."""
 
-    design: Design
     equation: Equation
-    penalties: dict[str, float]
-    solution: RidgeFit | None = None
+    penalties: dict[str, float] = field(default_factory=dict)
+    ridge: RidgeFit | None = None
+    unshrunk: Unshrunk | None = None
+
+
+def fit(
+    method: str,
+    design: AnyDesign,
+    rows: Ints,
+    data: tuple[Floats, Floats, Floats],
+    *,
+    start: RidgeFit | None = None,
+    stop: bool = False,
+) -> Fit:
+    """`data` is the outcome, weight and offset of these `rows`. Single fits and validation's refits both come here."""
+    if data[0].min() == data[0].max():
+        raise FitError("The training rows hold only one class of outcome.")
+    if method == "ridge":
+        ridge = fit_ridge(design, *data, start)
+        penalties = {group.name.lower(): float(ridge.tau[group] ** -2) for group in Group if group in design.groups}
+        return Fit(design.equation(ridge.coef), penalties, ridge)
+    unshrunk = Unshrunk(method, Sample(design, *data), rows, stop=stop)
+    return Fit(unshrunk.equation, unshrunk=unshrunk)
 
 
 class Problem:
-    """Both `LogisticRisk.fit` and validation's refits go through `fit`, so they cannot drift apart."""
+    """A table whose columns are coded once, for all the folds and resamples. `stop` is as in `Unshrunk`."""
 
-    def __init__(self, table: pd.DataFrame, y: Floats, method: str, recipe: Recipe) -> None:
+    def __init__(self, table: pd.DataFrame, y: Floats, method: str, recipe: Recipe, *, stop: bool = False) -> None:
         self.columns = [encode(name, table[name]) for name in table.columns]
-        self.y, self.method, self.recipe = y, method, recipe
+        self.y, self.method, self.recipe, self.stop = y, method, recipe, stop
 
-    def fit(self, rows: Ints, weight: Floats, start: RidgeFit | None = None) -> Fit:
-        """Learn the terms, the penalties and the coefficients from these rows alone."""
-        y = self.y[rows]
-        if not len(y) or y.min() == y.max():
-            raise FitError("The training rows hold only one class of outcome.")
+    def __call__(self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
+        design, found = self._fit(train, counts, self._start if warm and self.method == "ridge" else None)
+        separation = found.unshrunk and found.unshrunk.separation
+        return Refit(
+            risk=expit(design.log_odds(found.equation, score)),
+            unseen=design.unseen(score),
+            constant=[predictor.name for predictor in found.equation.predictors if not predictor.varies],
+            equation=found.equation,
+            separated=separation.condensed() if separation else None,
+        )
+
+    def _fit(self, rows: Ints, weight: Floats, start: RidgeFit | None = None) -> tuple[Design, Fit]:
         design = Design(self.columns, rows, weight, self.recipe)
-        if self.method == "ridge":
-            ridge = fit_ridge(design, y, weight, np.zeros(len(y)), start)
-            penalties = {group.name.lower(): float(ridge.tau[group] ** -2) for group in Group if group in design.groups}
-            return Fit(design, design.equation(ridge.coef), penalties, ridge)
-        likelihood = Binomial(design.matrix, y, weight)
-        found = maximise(likelihood, likelihood.start(), max_steps=25)
-        if not found.converged:
-            raise FitError("Maximum likelihood has no finite estimate on these rows. Use method='ridge'.")
-        return Fit(design, design.equation(found.coef), {})
+        data = self.y[rows], weight, np.zeros(len(rows))
+        return design, fit(self.method, design, rows, data, start=start, stop=self.stop)
 
     @cached_property
     def _start(self) -> RidgeFit | None:
-        return self.fit(np.arange(len(self.y)), np.ones(len(self.y))).solution
-
-    def __call__(self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
-        fit = self.fit(train, counts, self._start if warm else None)
-        return Refit(
-            risk=expit(fit.design.log_odds(fit.equation, score)),
-            unseen=fit.design.unseen(score),
-            constant=[predictor.name for predictor in fit.equation.predictors if not predictor.varies],
-            equation=fit.equation,
-        )
+        return self._fit(np.arange(len(self.y)), np.ones(len(self.y)))[1].ridge

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from soundrisk.arrays import Floats
-from soundrisk.design import Design, Group
+from soundrisk.design import AnyDesign, Group
 from soundrisk.errors import FitError
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.newton import maximise
@@ -25,7 +25,7 @@ class RidgeFit:
     tau: Floats
 
 
-def fit_ridge(design: Design, y: Floats, weight: Floats, offset: Floats, start: RidgeFit | None = None) -> RidgeFit:
+def fit_ridge(design: AnyDesign, y: Floats, weight: Floats, offset: Floats, start: RidgeFit | None = None) -> RidgeFit:
     """Choose the penalties and the coefficients together."""
     likelihood = Binomial(design.matrix, y, weight, offset, rough=True)
     penalty = EvidencePenalty(

@@ -7,8 +7,9 @@ from scipy.special import logsumexp
 from soundrisk.arrays import Floats, Ints
 from soundrisk.errors import FitError
 from soundrisk.pooling.two_stage import Pooled
-from soundrisk.solver.binomial import gram, logistic_parts
+from soundrisk.solver.binomial import logistic_parts
 from soundrisk.solver.newton import Point, maximise
+from soundrisk.solver.products import gram
 
 _NODES, _NODE_WEIGHTS = hermegauss(25)
 

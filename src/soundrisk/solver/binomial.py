@@ -4,8 +4,8 @@ import numpy as np
 
 from soundrisk.arrays import Floats
 from soundrisk.solver.newton import Point
+from soundrisk.solver.products import Products
 
-BLOCK_CELLS = 2**17  # a block of the design and its weighted copy stay in the processor's cache
 LARGE = 2e7  # multiplications in one information matrix, past which approximating it pays
 STALE = 0.02  # no patient's weight changes by more than this share while the log-odds move less
 
@@ -18,31 +18,28 @@ def logistic_parts(eta: Floats) -> tuple[Floats, Floats, Floats]:
     return risk, small * large * large, np.maximum(eta, 0) + np.log1p(small)
 
 
-def gram(design: Floats, weight: Floats, dtype: type = np.float64) -> Floats:
-    """design · diag(weight) · designᵀ, a block of patients at a time."""
-    terms, rows = design.shape
-    width = max(BLOCK_CELLS // terms, 1024)
-    root: Floats = np.sqrt(weight).astype(dtype, copy=False)
-    total = np.zeros((terms, terms))
-    for start in range(0, rows, width):
-        block: Floats = design[:, start : start + width].astype(dtype)
-        block *= root[start : start + width]
-        total += block @ block.T
-    return total
-
-
 class Binomial:
     """The log-likelihood of outcomes in [0, 1], with frequency weights and an offset.
 
-    The value and the score are always exact, and they alone decide where the maximum lies. With `rough`, a large
-    problem's information is summed in single precision and reused while the log-odds barely move.
+    It takes one set of coefficients, or a row for each of many. The value and the score are always exact, and they
+    alone decide where the maximum lies. With `rough`, a large problem's information is summed in single precision
+    and reused while the log-odds move by less than `stale`. `fits` is how many sets of coefficients to expect at once.
     """
 
     def __init__(
-        self, design: Floats, y: Floats, weight: Floats, offset: Floats | float = 0.0, *, rough: bool = False
+        self,
+        design: Floats,
+        y: Floats,
+        weight: Floats,
+        offset: Floats | float = 0.0,
+        *,
+        rough: bool = False,
+        stale: float = STALE,
+        fits: int = 1,
     ) -> None:
         self.design, self.y, self.weight, self.offset = design, y, weight, offset
-        self.rough = rough and design.size * len(design) > LARGE
+        self.rough, self.stale = rough and design.size * len(design) * fits > LARGE, stale
+        self.products = Products(design, np.float32 if self.rough else np.float64)
         self._last: tuple[Floats, Floats] | None = None
 
     def start(self) -> Floats:
@@ -58,13 +55,13 @@ class Binomial:
         risk, variance, softplus = logistic_parts(eta)
         return Point(
             coef,
-            float(self.weight @ (self.y * eta - softplus)),
-            lambda: (self.design @ (self.weight * (self.y - risk)), self._information(eta, variance)),
+            (self.y * eta - softplus) @ self.weight,
+            lambda: (self.weight * (self.y - risk) @ self.design.T, self._information(eta, variance)),
         )
 
     def _information(self, eta: Floats, variance: Floats) -> Floats:
-        if not self.rough:
-            return gram(self.design, self.weight * variance)
-        if self._last is None or np.abs(eta - self._last[0]).max() > STALE:
-            self._last = eta, gram(self.design, self.weight * variance, np.float32)
+        if not self.rough or eta.ndim > 1:
+            return self.products.gram(self.weight * variance)
+        if self._last is None or np.abs(eta - self._last[0]).max() > self.stale:
+            self._last = eta, self.products.gram(self.weight * variance)
         return self._last[1]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,15 @@ TOLERANCE = 1e-11
 
 @dataclass
 class Point:
-    """A likelihood at one set of coefficients. The derivatives wait until asked for: a rejected step needs none."""
+    """A likelihood at one set of coefficients. The derivatives wait until asked for: a rejected step needs none.
+
+    Where a likelihood takes many sets at once, everything here has a leading axis for them.
+    """
 
     coef: Floats
-    value: float
+    value: Any
     derivatives: Callable[[], tuple[Floats, Floats]]
+    noise: float = 0.0  # in the value, beyond that of double precision
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -59,10 +64,12 @@ def maximise(
     """Maximise the likelihood less ½ Σ λⱼβⱼ². `penalty` gives λ, and may choose it anew before each step."""
     point = likelihood(start)
     for _ in range(max_steps):
-        strength = np.zeros(len(start)) if penalty is None else penalty(point)
-        gradient = point.score - strength * point.coef
+        strength = None if penalty is None else penalty(point)
+        gradient, curvature = point.score, point.information
+        if strength is not None:
+            gradient, curvature = gradient - strength * point.coef, curvature + np.diag(strength)
         try:
-            step = np.linalg.solve(point.information + np.diag(strength), gradient).astype(float, copy=False)
+            step: Floats = np.linalg.solve(curvature, gradient)  # type: ignore[assignment]
         except np.linalg.LinAlgError:
             break
         rise = float(step @ gradient)
@@ -77,15 +84,21 @@ def maximise(
     return Maximum(point.coef, point, converged=False)
 
 
-def _line_search(likelihood: Likelihood, point: Point, step: Floats, rise: float, strength: Floats) -> Point | None:
+def _line_search(
+    likelihood: Likelihood, point: Point, step: Floats, rise: float, strength: Floats | None
+) -> Point | None:
     """Halve the step until it gains half of what the quadratic promised, rounding apart.
 
     Asking only for some gain would let a first step throw a small high-risk group far past its estimate.
     """
-    floor = point.value - strength @ point.coef**2 / 2 - 1e-13 * (1 + abs(point.value))
+
+    def height(at: Point) -> float:
+        return float(at.value if strength is None else at.value - strength @ at.coef**2 / 2)
+
+    floor = height(point) - 1e-13 * (1 + abs(float(point.value))) - point.noise
     for _ in range(50):
         trial = likelihood(point.coef + step)
-        if trial.value - strength @ trial.coef**2 / 2 >= floor + rise / 4:
+        if height(trial) >= floor + rise / 4:
             return trial
         step, rise = step / 2, rise / 2
     return None

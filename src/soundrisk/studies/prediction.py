@@ -55,6 +55,8 @@ def predict(
     The study's missing codes and recodings apply without being repeated. The keywords add to them.
     """
     model = model if isinstance(model, LogisticRisk) else load(model)
+    if model.has_offset_:
+        raise DataError("This model was fitted with an offset. In Python, call its predict_proba(X, offset=...).")
     conventions, predictors = model.conventions_, model.equation_.used
     mends = as_mends(missing, keep, recode)
     labels = [name for name in (conventions.id, conventions.site) if name]

@@ -1,0 +1,166 @@
+"""The fits whose coefficients have intervals and tests: Firth, FLIC, FLAC and maximum likelihood."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.design import Equation
+from soundrisk.errors import DataWarning, FitError
+from soundrisk.estimate import Z95
+from soundrisk.linear.sample import Sample
+from soundrisk.linear.separation import Separation
+from soundrisk.solver import fits
+from soundrisk.solver.binomial import Binomial
+from soundrisk.solver.firth import Firth
+from soundrisk.solver.newton import maximise
+from soundrisk.solver.profile import Profiler, Surface
+from soundrisk.solver.rank import well_conditioned
+from soundrisk.text import listing
+
+STOP = 25  # Newton steps, as in R's glm
+STANDARD_ERRORS = "from the plain Fisher information, not the augmented one"
+
+
+class Unshrunk:
+    """One such fit. With `stop`, maximum likelihood on separated data ends after 25 steps, and is no error."""
+
+    def __init__(self, method: str, sample: Sample, rows: Ints, *, stop: bool = False) -> None:
+        self.method, self.sample = method, sample
+        self.separation: Separation | None = None
+        self.firth: fits.FirthFit | None = None
+        self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
+        if method == "ml":
+            self.coef = self._maximum_likelihood(rows, stop)
+        else:
+            self._from_firth(fits.fit_firth(self.likelihood))
+
+    @property
+    def equation(self) -> Equation:
+        """A collinear term has the coefficient 0."""
+        return self.sample.design.equation(self.sample.every(self.coef[: len(self.sample.kept)], 0))
+
+    def table(self, predictors: Collection[str] | None = None, *, profile: bool = True) -> pd.DataFrame:
+        """What `LogisticRisk.summary` returns. Only `predictors` get intervals and tests: by profile, or Wald's."""
+        sample, size = self.sample, len(self.sample.kept)
+        conversion = np.hstack([sample.conversion, np.zeros((size, len(self.coef) - size))])
+        owners = np.array(sample.owners)[sample.kept]
+        asked = np.ones(size, dtype=bool) if predictors is None else np.isin(owners, list(predictors))
+        several = [owner for owner, terms in Counter(owners[asked].tolist()).items() if terms > 1]
+        information = self.likelihood(self.coef).information
+        covariance = conversion @ np.linalg.inv(information) @ conversion.T
+        coef, se = conversion @ self.coef, np.sqrt(covariance.diagonal())
+        profiler = Profiler(self._surface(well_conditioned(information)))
+        found = np.full((3, size), np.nan)
+        if profile:
+            found[:, asked] = profiler.each(conversion[asked])
+            joint = {owner: profiler.joint(conversion[owners == owner]) for owner in several}
+        else:
+            found[:, asked] = np.array([coef - Z95 * se, coef + Z95 * se, (coef / se) ** 2])[:, asked]
+            members = {owner: np.flatnonzero(owners == owner) for owner in several}
+            joint = {
+                key: coef[it] @ np.linalg.solve(covariance[np.ix_(it, it)], coef[it]) for key, it in members.items()
+            }
+        if self.firth and self.method != "flac" and profiler.highest[0] > profiler.top:
+            self._move_to(profiler.highest[1])
+            return self.table(predictors, profile=profile)
+
+        degrees = np.array([np.count_nonzero(owners == owner) if owner in joint else np.nan for owner in owners])
+        joint_chi2 = np.array([joint.get(owner, np.nan) for owner in owners])
+        low, high, chi2 = found
+        with np.errstate(over="ignore"):
+            ratios = np.exp([coef, low, high])
+        numbers = np.full((len(NUMBERS), len(sample.owners)), np.nan)
+        numbers[:-2, sample.kept] = (
+            coef,
+            se,
+            low,
+            high,
+            chdtrc(1, chi2),
+            *ratios,
+            chi2,
+            degrees,
+            chdtrc(degrees, joint_chi2),
+        )
+        numbers[-2:] = sample.counts
+        failed = sample.every(asked & (np.isnan(found).any(axis=0) | (np.isnan(joint_chi2) & (degrees > 0))), 0)
+        # The penalty depends on the terms' units, and others report it in the user's.
+        units = np.log(np.abs(sample.conversion.diagonal())).sum() * (self.method in ("firth", "flic"))
+        return summary_table(sample.design.names, numbers, self._notes(failed), profiler.top - float(units))
+
+    def _maximum_likelihood(self, rows: Ints, stop: bool) -> Floats:
+        found, finite = fits.try_ml(self.likelihood)
+        if finite:
+            return found.coef
+        if separation := Separation(self.sample, rows):
+            if not stop:
+                raise FitError(
+                    f"Maximum likelihood has no finite estimate. {separation} "
+                    "Use method=firth for odds ratios, or the default ridge for risks."
+                )
+            self.separation = separation
+            return maximise(self.likelihood, found.coef, max_steps=STOP - fits.FIRST_STEPS, tolerance=1e-8).coef
+        return fits.converged(maximise(self.likelihood, found.coef), "maximum likelihood")
+
+    def _from_firth(self, firth: fits.FirthFit) -> None:
+        sample, self.firth, self.coef = self.sample, firth, firth.coef
+        self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
+        if self.method == "flic":
+            self.coef = fits.refit_intercept(self.likelihood, firth.coef)
+            # With the correction taken off the offset, this is Firth's estimate, and has its intervals.
+            shifted = sample.offset - (self.coef[0] - firth.coef[0])
+            self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, shifted)
+        elif self.method == "flac":
+            self.likelihood = fits.with_added_covariate(self.likelihood, firth.coef)
+            self.coef = fits.converged(maximise(self.likelihood, np.append(firth.coef, 0)), "FLAC")
+
+    def _surface(self, rough: bool) -> Surface:
+        plain = self.likelihood
+        quick = Binomial(plain.design, plain.y, plain.weight, plain.offset, rough=rough, fits=len(self.coef))
+        if self.firth is None or self.method == "flac":
+            return Surface(quick, plain, [self.coef], len(plain.y))
+        maxima = [other + (self.coef - self.firth.coef) for other in self.firth.maxima]
+        rugged = len(maxima) > 1 or (self.firth.delicate and fits.is_small(plain))
+        return Surface(Firth(quick), Firth(plain, exact=True), maxima, len(plain.y), rugged)
+
+    def _move_to(self, higher: Floats) -> None:
+        assert self.firth
+        warnings.warn(
+            "The intervals led to a higher maximum of the penalised likelihood, and the model now uses that one.",
+            DataWarning,
+            stacklevel=4,
+        )
+        found = fits.converged(fits.climb(self.likelihood, higher), "Firth's method") - (self.coef - self.firth.coef)
+        self._from_firth(replace(self.firth, maxima=[found, *self.firth.maxima], delicate=True))
+
+    def _notes(self, failed: Floats) -> list[str]:
+        sample = self.sample
+        return [
+            f"left out: it follows from {listing(sample.collinear[term], 4) or 'the intercept'}"
+            if term in sample.collinear
+            else "a limit or test did not converge"
+            if fault
+            else f"gaps filled: {sample.design.filled[owner]:,.10g}"
+            if owner in sample.design.filled
+            else ""
+            for term, owner, fault in zip(sample.design.names, sample.owners, failed, strict=True)
+        ]
+
+
+NUMBERS = (
+    *("coef", "se", "low", "high", "p", "odds_ratio", "odds_ratio_low", "odds_ratio_high"),
+    *("chi2", "joint_df", "joint_p", "patients", "events"),
+)
+
+
+def summary_table(terms: list[str], numbers: Floats, notes: list[str], log_likelihood: float) -> pd.DataFrame:
+    """`numbers` has a row for each of `NUMBERS`."""
+    table = pd.DataFrame(numbers.T, index=pd.Index(terms, name="term"), columns=NUMBERS)
+    table["note"] = notes
+    table.attrs = {"se": STANDARD_ERRORS, "log_likelihood": log_likelihood}
+    return table
