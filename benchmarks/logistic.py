@@ -13,7 +13,7 @@ from firthmodels import FirthLogisticRegression, detect_separation
 
 from soundrisk import LogisticRisk, check_separation
 
-SIZES = {(200, 10): 101, (1_000, 20): 21, (5_000, 30): 7, (30_000, 40): 3, (200_000, 50): 3}  # with their repeats
+SIZES = {(200, 10): 21, (1_000, 20): 11, (5_000, 30): 7, (30_000, 40): 3, (200_000, 50): 3}  # with their repeats
 
 
 def simulate(rows, columns, seed):
@@ -41,6 +41,9 @@ def tasks(X, y):
     outcomes = {"none": (X, y), "quasi": (rare, y), "complete": (X, (X.sum(axis=1) > 2).astype(int))}
     for kind, data in outcomes.items():
         assert check_separation(*data).kind == kind
+        if kind == "complete":
+            peers = [partial(detect_separation, *data)]
+            yield "complete, kind alone", lambda data=data: check_separation(*data).kind, peers
         yield (
             f"separation: {kind}",
             lambda data=data: check_separation(*data).terms,

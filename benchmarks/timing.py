@@ -10,13 +10,15 @@ os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL
 
 
 def race(*jobs, repeats=5):
-    """Each job's median CPU seconds. They take turns, after one run each to warm up."""
+    """Each job's median CPU seconds. They take turns, after one turn each to warm up. A turn lasts 30 ms or more."""
     times = [[] for _ in jobs]
     for _ in range(repeats + 1):
         for job, taken in zip(jobs, times, strict=True):
-            start = time.process_time()
-            job()
-            taken.append(time.process_time() - start)
+            start, calls = time.process_time(), 0
+            while not calls or time.process_time() - start < 0.03:
+                job()
+                calls += 1
+            taken.append((time.process_time() - start) / calls)
     return [median(taken[1:]) for taken in times]
 
 

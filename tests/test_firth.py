@@ -318,9 +318,9 @@ def test_the_shortcuts_for_large_tables_do_not_move_the_answer(method, monkeypat
 def test_the_slow_way_gives_the_same_limits_and_a_failure_gives_none(monkeypatch):
     X, y, _ = case("endometrial")
     expected = LogisticRisk("firth").fit(X, y).summary()
-    monkeypatch.setattr(profile.Profiler, "_together", lambda self, coef, *_: np.full(len(coef), np.nan))
+    monkeypatch.setattr(profile.Profiler, "_together", lambda self, coef, *_: np.full((len(coef), 5), np.nan))
     pd.testing.assert_frame_equal(LogisticRisk("firth").fit(X, y).summary(), expected, rtol=1e-5)
-    monkeypatch.setattr(profile.Profiler, "_climb", lambda self, normals, start: (np.nan, start))
+    monkeypatch.setattr(profile.Profiler, "_climb", lambda self, normals, start: np.full(5, np.nan))
     failed = LogisticRisk("firth").fit(X, y).summary()
     assert failed[["low", "high", "p"]].isna().all(axis=None)
     assert set(failed.note) == {"a limit or test did not converge"}

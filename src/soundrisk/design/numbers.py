@@ -55,14 +55,15 @@ class NumbersDesign:
 def _standardise(terms: Floats) -> Floats:
     """In place. Returns rows of each term's median, least and greatest value, mean, and factor."""
     rows = terms.shape[1]
-    ordered = np.sort(terms)
-    low, high, fill = ordered[:, 0], ordered[:, -1], (ordered[:, (rows - 1) // 2] + ordered[:, rows // 2]) / 2
-    centre = terms.sum(axis=1) / rows
+    low, high, centre = terms.min(axis=1), terms.max(axis=1), terms.sum(axis=1) / rows
+    upper = (terms == high[:, None]).sum(axis=1, dtype=np.uint32)
+    varied = upper + (terms == low[:, None]).sum(axis=1, dtype=np.uint32) < rows
+    fill = np.where(2 * upper > rows, high, np.where(2 * upper < rows, low, (low + high) / 2))
+    ordered = terms[varied]  # selection is slow among ties, and two values need none
+    ordered.partition(rows // 2)
+    fill[varied] = (ordered[:, : (rows + 1) // 2].max(axis=1) + ordered[:, rows // 2]) / 2
     terms -= centre[:, None]
-    variance = np.einsum("ij,ij->i", terms, terms) / rows
-    # Only a column with at most two values reaches this bound on the variance.
-    two_values = variance >= (high - centre) * (centre - low) * (1 - 1e-9)
-    spread = np.where(two_values, high - low, 2 * np.sqrt(variance))
+    spread = np.where(varied, 2 * np.sqrt(np.einsum("ij,ij->i", terms, terms) / rows), high - low)
     scale = 1 / np.where(spread > 0, spread, 1)
     terms *= scale[:, None]
     return np.array([fill, low, high, centre, scale])

@@ -1,8 +1,7 @@
 """Logistic regression as a scikit-learn estimator."""
 
 import warnings
-from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -116,7 +115,7 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
         if self._summary is None:
             terms = pd.Index([INTERCEPT, *self.term_names_], name="term")
             return pd.DataFrame({"coef": np.append(self.intercept_, self.coef_)}, index=terms)
-        return copy(self._summary)
+        return cast(pd.DataFrame, self._summary).copy(deep=False)
 
     @property
     def coef_(self) -> Floats:

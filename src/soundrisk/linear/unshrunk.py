@@ -1,7 +1,6 @@
 """The fits whose coefficients have intervals and tests: Firth, FLIC, FLAC and maximum likelihood."""
 
 import warnings
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -34,7 +33,7 @@ class Unshrunk:
         self.method, self.sample = method, sample
         self.separation: Separation | None = None
         self.firth: fits.FirthFit | None = None
-        self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
+        self.plain = self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
         if method == "ml":
             self.coef = self._maximum_likelihood(rows, stop)
         else:
@@ -48,50 +47,39 @@ class Unshrunk:
     def table(self, predictors: Collection[str] | None = None, *, profile: bool = True) -> pd.DataFrame:
         """What `LogisticRisk.summary` returns. Only `predictors` get intervals and tests: by profile, or Wald's."""
         sample, size = self.sample, len(self.sample.kept)
-        conversion = np.hstack([sample.conversion, np.zeros((size, len(self.coef) - size))])
-        owners = np.array(sample.owners)[sample.kept]
-        asked = np.ones(size, dtype=bool) if predictors is None else np.isin(owners, list(predictors))
-        several = [owner for owner, terms in Counter(owners[asked].tolist()).items() if terms > 1]
+        conversion = np.zeros((size, len(self.coef)))  # FLAC has a term of its own
+        conversion[:, :size] = sample.conversion
+        members: dict[str, list[int]] = {}
+        for place, term in enumerate(sample.kept.tolist()):
+            if predictors is None or sample.owners[term] in predictors:
+                members.setdefault(sample.owners[term], []).append(place)
+        asked = [place for places in members.values() for place in places]
         information = self.likelihood(self.coef).information
         covariance = conversion @ np.linalg.inv(information) @ conversion.T
         coef, se = conversion @ self.coef, np.sqrt(covariance.diagonal())
-        profiler = Profiler(self._surface(well_conditioned(information)))
-        found = np.full((3, size), np.nan)
-        if profile:
-            found[:, asked] = profiler.each(conversion[asked])
-            joint = {owner: profiler.joint(conversion[owners == owner]) for owner in several}
-        else:
-            found[:, asked] = np.array([coef - Z95 * se, coef + Z95 * se, (coef / se) ** 2])[:, asked]
-            members = {owner: np.flatnonzero(owners == owner) for owner in several}
-            joint = {
-                key: coef[it] @ np.linalg.solve(covariance[np.ix_(it, it)], coef[it]) for key, it in members.items()
-            }
+        profiler = Profiler(self._surface(information))
+        low, high, chi2, degrees, joint = found = np.full((5, size), np.nan)
+        wald = np.array([coef - Z95 * se, coef + Z95 * se, (coef / se) ** 2])
+        found[:3, asked] = profiler.each(conversion[asked]) if profile and asked else wald[:, asked]
+        for places in (places for places in members.values() if len(places) > 1):
+            degrees[places] = len(places)
+            if profile:
+                joint[places] = profiler.joint(conversion[places])
+            else:
+                joint[places] = coef[places] @ np.linalg.solve(covariance[np.ix_(places, places)], coef[places])
         if self.firth and self.method != "flac" and profiler.highest[0] > profiler.top:
             self._move_to(profiler.highest[1])
             return self.table(predictors, profile=profile)
 
-        degrees = np.array([np.count_nonzero(owners == owner) if owner in joint else np.nan for owner in owners])
-        joint_chi2 = np.array([joint.get(owner, np.nan) for owner in owners])
-        low, high, chi2 = found
-        with np.errstate(over="ignore"):
-            ratios = np.exp([coef, low, high])
         numbers = np.full((len(NUMBERS), len(sample.owners)), np.nan)
-        numbers[:-2, sample.kept] = (
-            coef,
-            se,
-            low,
-            high,
-            chdtrc(1, chi2),
-            *ratios,
-            chi2,
-            degrees,
-            chdtrc(degrees, joint_chi2),
-        )
-        numbers[-2:] = sample.counts
-        failed = sample.every(asked & (np.isnan(found).any(axis=0) | (np.isnan(joint_chi2) & (degrees > 0))), 0)
+        with np.errstate(over="ignore"):
+            tests = chdtrc(1, chi2), *np.exp([coef, low, high]), chi2, degrees, chdtrc(degrees, joint)
+        numbers[:-2, sample.kept], numbers[-2:] = (coef, se, low, high, *tests), sample.counts
+        failed = np.isnan(low + high + chi2) | (np.isnan(joint) & (degrees > 0))
+        notes = self._notes(set(sample.kept[asked][failed[asked]].tolist()))
         # The penalty depends on the terms' units, and others report it in the user's.
-        units = np.log(np.abs(sample.conversion.diagonal())).sum() * (self.method in ("firth", "flic"))
-        return summary_table(sample.design.names, numbers, self._notes(failed), profiler.top - float(units))
+        units = np.log(np.abs(conversion.diagonal())).sum() if self.method in ("firth", "flic") else 0
+        return summary_table(sample.design.names, numbers, notes, profiler.top - float(units))
 
     def _maximum_likelihood(self, rows: Ints, stop: bool) -> Floats:
         found, finite = fits.try_ml(self.likelihood)
@@ -109,24 +97,24 @@ class Unshrunk:
 
     def _from_firth(self, firth: fits.FirthFit) -> None:
         sample, self.firth, self.coef = self.sample, firth, firth.coef
-        self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
         if self.method == "flic":
-            self.coef = fits.refit_intercept(self.likelihood, firth.coef)
+            self.coef = fits.refit_intercept(self.plain, firth.coef)
             # With the correction taken off the offset, this is Firth's estimate, and has its intervals.
             shifted = sample.offset - (self.coef[0] - firth.coef[0])
             self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, shifted)
         elif self.method == "flac":
-            self.likelihood = fits.with_added_covariate(self.likelihood, firth.coef)
+            self.likelihood = fits.with_added_covariate(self.plain, firth.coef)
             self.coef = fits.converged(maximise(self.likelihood, np.append(firth.coef, 0)), "FLAC")
 
-    def _surface(self, rough: bool) -> Surface:
+    def _surface(self, information: Floats) -> Surface:
         plain = self.likelihood
-        quick = Binomial(plain.design, plain.y, plain.weight, plain.offset, rough=rough, fits=len(self.coef))
+        quick = Binomial(plain.design, plain.y, plain.weight, plain.offset, rough=True, fits=len(self.coef))
+        quick = quick if quick.rough and well_conditioned(information) else plain
         if self.firth is None or self.method == "flac":
-            return Surface(quick, plain, [self.coef], len(plain.y))
+            return Surface(quick, plain, [self.coef], len(plain.y), plain.bends)
         maxima = [other + (self.coef - self.firth.coef) for other in self.firth.maxima]
         rugged = len(maxima) > 1 or (self.firth.delicate and fits.is_small(plain))
-        return Surface(Firth(quick), Firth(plain, exact=True), maxima, len(plain.y), rugged)
+        return Surface(Firth(quick), Firth(plain, exact=True), maxima, len(plain.y), plain.bends, rugged)
 
     def _move_to(self, higher: Floats) -> None:
         assert self.firth
@@ -138,29 +126,30 @@ class Unshrunk:
         found = fits.converged(fits.climb(self.likelihood, higher), "Firth's method") - (self.coef - self.firth.coef)
         self._from_firth(replace(self.firth, maxima=[found, *self.firth.maxima], delicate=True))
 
-    def _notes(self, failed: Floats) -> list[str]:
-        sample = self.sample
-        return [
-            f"left out: it follows from {listing(sample.collinear[term], 4) or 'the intercept'}"
-            if term in sample.collinear
-            else "a limit or test did not converge"
-            if fault
-            else f"gaps filled: {sample.design.filled[owner]:,.10g}"
-            if owner in sample.design.filled
-            else ""
-            for term, owner, fault in zip(sample.design.names, sample.owners, failed, strict=True)
-        ]
+    def _notes(self, failed: set[int]) -> list[str]:
+        sample, notes = self.sample, []
+        for place, (term, owner) in enumerate(zip(sample.design.names, sample.owners, strict=True)):
+            if term in sample.collinear:
+                notes.append(f"left out: it follows from {listing(sample.collinear[term], 4) or 'the intercept'}")
+            elif place in failed:
+                notes.append("a limit or test did not converge")
+            else:
+                gaps = sample.design.filled.get(owner)
+                notes.append(f"gaps filled: {gaps:,.10g}" if gaps else "")
+        return notes
 
 
 NUMBERS = (
     *("coef", "se", "low", "high", "p", "odds_ratio", "odds_ratio_low", "odds_ratio_high"),
     *("chi2", "joint_df", "joint_p", "patients", "events"),
 )
+_COLUMNS = pd.Index([*NUMBERS, "note"])
 
 
 def summary_table(terms: list[str], numbers: Floats, notes: list[str], log_likelihood: float) -> pd.DataFrame:
     """`numbers` has a row for each of `NUMBERS`."""
-    table = pd.DataFrame(numbers.T, index=pd.Index(terms, name="term"), columns=NUMBERS)
-    table["note"] = notes
+    table = pd.DataFrame(numbers.T, index=pd.Index(terms, object, name="term"), copy=False)
+    table.insert(len(numbers), len(numbers), pd.Series(notes, table.index, object))
+    table.columns = _COLUMNS.copy()
     table.attrs = {"se": STANDARD_ERRORS, "log_likelihood": log_likelihood}
     return table

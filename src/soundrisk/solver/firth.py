@@ -1,98 +1,91 @@
 """Firth's penalised likelihood: the log-likelihood plus half the log-determinant of the information."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from soundrisk.arrays import Floats
-from soundrisk.solver.binomial import Binomial, logistic_parts
+from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.newton import Point
+from soundrisk.solver.products import Products
 
 MOST_EXACT = 150  # terms, since the exact Hessian takes their cube in memory
-SLIGHT = 0.02  # a leverage per patient, below which the information is close enough to the Hessian
-
-
-@dataclass
-class FirthPoint(Point):
-    """`fisher` is the plain information, without the penalty."""
-
-    state: "_State" = field(kw_only=True)
-
-    @property
-    def fisher(self) -> Floats:
-        return self.state.fisher
-
-    @property
-    def leverage(self) -> Floats:
-        """The hat values, which include the weights."""
-        return self.state.leverage
+SLIGHT = 0.25  # a leverage per patient, below which the penalty adds little to the curvature
 
 
 class Firth:
     """Takes one set of coefficients, or a row for each of many.
 
-    Steps use the information of the data with ½ leverage added to each outcome. That is always positive definite, but
-    converges only linearly. With `exact` they use the Hessian where it is negative definite, at k times the cost.
+    Steps use the information, with ½ leverage added to each outcome of the patients who have much. That is always
+    positive definite, but converges only linearly. With `exact`, which is for one set at a time, they use the Hessian
+    where it is negative definite, at k times the cost.
     """
 
     def __init__(self, plain: Binomial, *, exact: bool = False) -> None:
         self.plain, self.exact = plain, exact and len(plain.design) <= MOST_EXACT
+        self._last: tuple[Floats, Floats] | None = None
 
-    def __call__(self, coef: Floats) -> FirthPoint:
-        state = _State(self.plain, coef)
-        derivatives = state.exact_derivatives if self.exact else state.derivatives
-        return FirthPoint(coef, state.value, derivatives, 1e-4 * self.plain.rough, state=state)
+    def __call__(self, coef: Floats) -> "FirthPoint":
+        return FirthPoint(self, coef)
+
+    def curvature(self, at: "FirthPoint") -> Floats | None:
+        """What the penalty adds to the information, unless that is slight."""
+        if self.exact:
+            if self._last and np.abs(at.eta - self._last[0]).max() < 0.02:
+                return self._last[1]
+            if (exact := self._exact_curvature(at)) is not None:
+                self._last = at.eta, exact
+                return exact
+        weight, design = self.plain.weight, self.plain.design
+        swaying = np.flatnonzero(at.leverage.reshape(-1, len(weight)).max(axis=0) > SLIGHT * weight)
+        if not swaying.size:
+            return None
+        extra = at.leverage[..., swaying] * at.precision[..., swaying] / weight[swaying]
+        return Products(design[:, swaying]).gram(extra)
+
+    def _exact_curvature(self, at: "FirthPoint") -> Floats | None:
+        design, tilt = self.plain.design, 1 - 2 * at.risk
+        weights = design * (at.precision * tilt)
+        grams = self.plain.products.gram(np.concatenate([[at.leverage * (0.25 - 0.75 * tilt * tilt)], weights]))
+        changes = at.covariance @ grams[1:]  # of the information along each coefficient, relative to itself
+        curvature = grams[0] + changes.reshape(len(design), -1) @ changes.mT.reshape(len(design), -1).T / 2
+        try:
+            np.linalg.cholesky(at.fisher + curvature)
+        except np.linalg.LinAlgError:
+            return None
+        return curvature
 
 
-class _State:
-    def __init__(self, plain: Binomial, coef: Floats) -> None:
-        self.plain = plain
-        eta = coef @ plain.design + plain.offset
-        self.risk, self.variance, softplus = logistic_parts(eta)
-        self.precision = plain.weight * self.variance
+class FirthPoint(Point):
+    """`fisher` is the plain information. Where that has underflowed, the value is −∞."""
+
+    def __init__(self, likelihood: Firth, coef: Floats) -> None:
+        self.likelihood, plain = likelihood, likelihood.plain
+        self.eta, value, self.risk, self.precision = plain.parts(coef)
         self.fisher = plain.products.gram(self.precision)
         sign, size = np.linalg.slogdet(self.fisher)
-        self.usable = (sign > 0) & (size > -600 * coef.shape[-1])
-        self.value = np.where(self.usable, (plain.y * eta - softplus) @ plain.weight + size / 2, -np.inf)
+        usable = (sign > 0) & (size > -600 * coef.shape[-1])
+        if not usable.all():
+            self.fisher = np.where(usable[..., None, None], self.fisher, np.eye(coef.shape[-1]))
+            size = np.where(usable, size, -np.inf)
+        self.coef, self.value, self.noise = coef, value + size / 2, 1e-4 * plain.rough
 
     @cached_property
-    def covariance(self) -> Floats:
-        if not self.usable.all():
-            self.fisher = np.where(self.usable[..., None, None], self.fisher, np.eye(self.fisher.shape[-1]))
-        return np.linalg.inv(self.fisher).astype(float, copy=False)
+    def _derivatives(self) -> tuple[Floats, Floats]:
+        plain = self.likelihood.plain
+        self.covariance: Floats = np.linalg.inv(self.fisher).astype(float, copy=False)
+        self.spread = plain.products.quadratic(self.covariance)  # the variance of each patient's log-odds
+        self.leverage = self.precision * np.abs(self.spread, out=self.spread)
+        residual = 0.5 - self.risk
+        residual *= self.leverage
+        residual += plain.events - plain.weight * self.risk
+        curvature = self.likelihood.curvature(self)
+        return residual @ plain.design.T, self.fisher if curvature is None else self.fisher + curvature
 
-    @cached_property
-    def spread(self) -> Floats:
-        """The variance of each patient's log-odds."""
-        return np.abs(self.plain.products.quadratic(self.covariance))
+    def solve(self, columns: Floats) -> Floats:
+        return self.covariance @ columns if self.information is self.fisher else super().solve(columns)
 
-    @cached_property
-    def leverage(self) -> Floats:
-        return self.precision * self.spread
-
-    def score(self) -> Floats:
-        plain = self.plain
-        return (plain.weight * (plain.y - self.risk) + self.leverage * (0.5 - self.risk)) @ plain.design.T
-
-    def derivatives(self) -> tuple[Floats, Floats]:
-        score = self.score()
-        if (self.leverage < SLIGHT * self.plain.weight).all():
-            return score, self.fisher
-        return score, self.plain.products.gram(self.precision + self.leverage * self.variance)
-
-    def exact_derivatives(self) -> tuple[Floats, Floats]:
-        """Of a single fit."""
-        design, score = self.plain.design, self.score()
-        weights = np.vstack(
-            [self.leverage * (3 * self.variance - 0.5), design * (self.precision * (1 - 2 * self.risk))]
-        )
-        grams = self.plain.products.gram(weights)
-        changes = self.covariance @ grams[1:]  # of log I, along each coefficient
-        crossed = changes.reshape(len(design), -1) @ changes.mT.reshape(len(design), -1).T
-        hessian = self.fisher + grams[0] + crossed / 2
-        try:
-            np.linalg.cholesky(hessian)
-        except np.linalg.LinAlgError:
-            return self.derivatives()
-        return score, hessian
+    def sway(self) -> tuple[Floats, Floats]:
+        """Each patient's hat value, which includes their weight, and the variance of their log-odds."""
+        _ = self.score
+        return self.leverage, self.spread

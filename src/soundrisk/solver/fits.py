@@ -52,7 +52,7 @@ def fit_firth(plain: Binomial) -> FirthFit:
     padded = Binomial(
         design, (weight * y + extra / 2) / (weight + extra), weight + extra, offset, rough=True, stale=0.5
     )
-    near = maximise(padded, _start(padded), max_steps=5, tolerance=0.3)
+    near = maximise(padded, _start(padded), max_steps=5, tolerance=1.5)
     if padded.rough and well_conditioned(near.point.information):
         plain = Binomial(design, y, weight, offset, rough=True)
     first = climb(plain, near.coef)
@@ -81,7 +81,7 @@ def climb(plain: Binomial, start: Floats) -> Maximum:
         if found.converged:
             return found
         plain, start = Binomial(plain.design, plain.y, plain.weight, plain.offset), found.coef
-    return maximise(Firth(plain, exact=True), start, max_steps=500, tolerance=1e-8)
+    return maximise(Firth(plain, exact=True), start, max_steps=500, tolerance=1e-9)
 
 
 def is_small(plain: Binomial) -> bool:
@@ -101,7 +101,7 @@ def with_added_covariate(plain: Binomial, coef: Floats) -> Binomial:
     return Binomial(
         np.vstack([np.tile(plain.design, 2), np.repeat([0.0, 1.0], patients)]),
         np.append(plain.y, np.full(patients, 0.5)),
-        np.append(plain.weight, Firth(plain)(coef).leverage),
+        np.append(plain.weight, Firth(plain)(coef).sway()[0]),
         np.tile(np.broadcast_to(plain.offset, patients), 2),
     )
 
@@ -116,7 +116,7 @@ def converged(found: Maximum, what: str) -> Floats:
 
 
 def _start(likelihood: Binomial) -> Floats:
-    """For a large problem, the fit to a sample, kept finite by a slight penalty."""
+    """For a large problem, the fit to a sample, kept finite by a slight penalty. Its information serves a step."""
     terms, patients = likelihood.design.shape
     step = patients // (SAMPLE * terms)
     if step < 4 or likelihood.design.size * terms < LARGE:
@@ -124,7 +124,9 @@ def _start(likelihood: Binomial) -> Floats:
     parts = likelihood.design, likelihood.y, likelihood.weight, np.broadcast_to(likelihood.offset, patients)
     sample = Binomial(*(np.ascontiguousarray(part[..., ::step]) for part in parts), rough=True, stale=0.5)
     penalty = np.full(terms, sample.weight.mean())
-    return maximise(sample, likelihood.start(), penalty=lambda _: penalty, max_steps=8, tolerance=terms / 10).coef
+    found = maximise(sample, likelihood.start(), penalty=lambda _: penalty, max_steps=8, tolerance=4 * terms)
+    likelihood.guess = step * (found.point.information + np.diag(penalty))
+    return found.coef
 
 
 def _delicate(plain: Binomial, point: FirthPoint) -> bool:
@@ -132,7 +134,8 @@ def _delicate(plain: Binomial, point: FirthPoint) -> bool:
 
     A large table has such patients wherever a level is rare, so there they must also have an extreme value.
     """
-    swaying = (point.leverage > INFLUENTIAL) | (point.state.spread > 25)
+    leverage, spread = point.sway()
+    swaying = (leverage > INFLUENTIAL) | (spread > 25)
     return bool(swaying.any() and (is_small(plain) or np.abs(plain.design[:, swaying]).max() > EXTREME))
 
 
@@ -144,7 +147,7 @@ def _highest(found: list[Maximum]) -> Maximum:
 
 def _without_outliers(plain: Binomial, found: Maximum) -> list[Floats]:
     """Starts at which the patients who sway the fit count for nothing: all of them, and each of the foremost alone."""
-    leverage = cast(FirthPoint, found.point).leverage
+    leverage = cast(FirthPoint, found.point).sway()[0]
     foremost = [row for row in np.argsort(-leverage)[:3] if INFLUENTIAL < leverage[row] < 1 - 1e-9]
     starts, penalty = [], np.full(len(found.coef), 1e-6)
     for rows in [*([row] for row in foremost), *[foremost] * (len(foremost) > 1)]:

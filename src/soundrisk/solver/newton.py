@@ -39,6 +39,10 @@ class Point:
         """Minus the Hessian, or a positive definite matrix close to it."""
         return self._derivatives[1]
 
+    def solve(self, columns: Floats) -> Floats:
+        """The inverse of the information times these."""
+        return np.linalg.solve(self.information, columns).astype(float, copy=False)
+
 
 Likelihood = Callable[[Floats], Point]
 Penalty = Callable[[Point], Floats]
@@ -95,7 +99,7 @@ def _line_search(
     def height(at: Point) -> float:
         return float(at.value if strength is None else at.value - strength @ at.coef**2 / 2)
 
-    floor = height(point) - 1e-13 * (1 + abs(float(point.value))) - point.noise
+    floor = height(point) - 1e-12 * (1 + abs(float(point.value))) - point.noise
     for _ in range(50):
         trial = likelihood(point.coef + step)
         if height(trial) >= floor + rise / 4:

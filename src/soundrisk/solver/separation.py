@@ -32,7 +32,7 @@ class Cone:
         open_ = sizes > 100 * NOTHING * np.linalg.norm(np.abs(combinations) @ np.abs(span), axis=1)
         targets = targets[open_] / sizes[open_, None]
         reached = np.zeros((2, len(targets)), dtype=bool)
-        faces = _Faces(self.faces)
+        faces = _Faces(self.faces, 2 * len(self.faces))
         for index, target in enumerate(targets):
             for side, sign in enumerate((1, -1)):
                 if not reached[side, index] and (direction := faces.nearest(sign * target)) is not None:
@@ -75,7 +75,7 @@ def _perfect(signed: Floats) -> Flags:
     """Take off the patients that one direction separates, and repeat on the rest: a sum of such directions is one."""
     perfect = np.zeros(signed.shape[1], dtype=bool)
     rows, left = np.arange(len(perfect)), signed / np.sqrt(np.einsum("ij,ij->j", signed, signed))
-    while rows.size and (direction := _Faces(left).nearest(left.sum(axis=1))) is not None:
+    while rows.size and (direction := _Faces(left, SAMPLE * len(left) + 50).nearest(left.sum(axis=1))) is not None:
         apart = direction @ left > NOTHING
         if not apart.any():
             break
@@ -87,16 +87,15 @@ def _perfect(signed: Floats) -> Flags:
 class _Faces:
     """Projection on the cone. Few of many patients bound it, so it works with a growing selection of them."""
 
-    def __init__(self, faces: Floats) -> None:
-        self.faces, self.batch = faces, SAMPLE * len(faces) + 50
-        self.chosen = faces[:, :: max(faces.shape[1] // self.batch, 1)]
+    def __init__(self, faces: Floats, first: int) -> None:
+        self.faces, self.chosen = faces, faces[:, :: max(faces.shape[1] // first, 1)]
 
     def nearest(self, target: Floats) -> Floats | None:
         """The direction of the cone's point that is nearest to the target, or None if that is its tip."""
         while True:
             # The last row puts a small price on the weights. Without it, ones of 1e16 would fit the target by rounding.
             priced = np.vstack([self.chosen, np.full(self.chosen.shape[1], NOTHING / 10)])
-            weights, _ = nnls(priced, np.append(-target, 0), maxiter=30 * self.batch)
+            weights, _ = nnls(priced, np.append(-target, 0), maxiter=100 * len(priced))
             rounding = 1e-13 * (np.linalg.norm(target) + weights.sum())
             if np.linalg.norm(self.chosen @ weights + target) <= rounding:
                 return None
@@ -110,7 +109,8 @@ class _Faces:
             wrong = np.flatnonzero(margin < min(-NOTHING, 2 * (direction @ self.chosen).min()))
             if not wrong.size:
                 return direction
-            self.chosen = np.hstack([self.chosen, self.faces[:, wrong[np.argsort(margin[wrong])[: self.batch]]]])
+            worst = wrong[np.argsort(margin[wrong])[: len(target)]]
+            self.chosen = np.hstack([self.chosen, self.faces[:, worst]])
 
 
 def _null_space(columns: Floats) -> Floats:
