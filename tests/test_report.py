@@ -67,7 +67,7 @@ def test_the_page_is_offline_inert_and_fits_a_phone_and_paper(report, browser):
     page.goto(path.as_uri())
     assert (requests, complaints) == ([path.as_uri()], [])
     assert page.locator("script, img, h1 *, svg b").count() == 0
-    assert page.locator("h2").count() == 10
+    assert page.locator("h2").count() == 12
     assert page.locator(".headline").inner_text() == study.verdict.headline
     assert page.locator("svg").count() == len(list(path.parent.glob("figures/*.svg")))
     sites = study.metrics.query("scope == 'site'").group.unique()

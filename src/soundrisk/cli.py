@@ -1,5 +1,6 @@
 """The command line: options in, messages out. Each command imports what it needs, so that --help is quick."""
 
+import gc
 import shlex
 import sys
 import warnings
@@ -106,6 +107,7 @@ def demo(*, out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can mend ends it with a message and status 1."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000)  # imports and charts make many objects that live on, and sweeping them costs a tenth
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)

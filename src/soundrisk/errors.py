@@ -10,7 +10,11 @@ class DataError(SoundriskError):
 
 
 class FitError(SoundriskError):
-    """A model has no estimate on these rows."""
+    """A model has no estimate on these rows. `brief` says so without a word about any patient."""
+
+    def __init__(self, message: str, brief: str = "") -> None:
+        super().__init__(message)
+        self.brief = brief or message
 
 
 class DataWarning(UserWarning):

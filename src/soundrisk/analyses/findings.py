@@ -8,6 +8,7 @@ import numpy as np
 
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
+from soundrisk.linear.sample import collinear_in_words
 from soundrisk.text import count, listing
 from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores
 
@@ -17,6 +18,7 @@ class Validated:
     """One model's validation. `differences` are from the study's first model."""
 
     name: str
+    estimator: Any  # not fitted
     held_out: HeldOut
     scores: Scores
     bootstrap: Bootstrap | None
@@ -36,6 +38,7 @@ class Findings:
     folds: Folds
     models: list[Validated]
     fitted: Any
+    show_progress: bool
 
     @property
     def first(self) -> Validated:
@@ -73,6 +76,9 @@ class Findings:
     def notices(self) -> list[Notice]:
         """Every warning: about the data, the pooling, and each model's folds and resamples."""
         notices = [*self.cohort.notices, *self._design_notices()]
+        if dropped := getattr(self.fitted, "collinear_", None):
+            text = f"The saved model leaves out {count(len(dropped), 'term')} that other terms explain."
+            notices.append(Notice(text, f"That is {collinear_in_words(dropped)}."))
         for model in self.models:
             prefix = f"Model '{model.name}': " * (len(self.models) > 1)
             notices += [Notice(prefix + text) for text in self._model_notices(model, model is self.first)]
@@ -102,6 +108,11 @@ class Findings:
             texts.append(
                 f"No fit without {names}, whose {count(np.isnan(held_out.risk).sum(), 'row')} have no held-out risk. "
                 + next(iter(held_out.failed.values()))
+            )
+        if held_out.separated:
+            texts.append(
+                f"Maximum likelihood has no finite estimate in {count(len(held_out.separated), 'fold')}, because of "
+                "separation. It was stopped there after 25 steps."
             )
         if held_out.unseen and about_columns:
             places = (f"'{name}' ({count(rows, 'row')})" for name, rows in held_out.unseen.items())

@@ -88,7 +88,7 @@ class _Block:
 class Design:
     """The terms learnt from the given rows, each counted `weight` times, and their matrix.
 
-    Every term is centred. A 0/1 term keeps its unit step, and any other has a standard deviation of ½, so that one
+    Terms are centred. A 0/1 term keeps its unit step, and any other has a standard deviation of ½, so that one
     penalty suits them all. A spline's terms are made orthogonal to its linear term and to each other.
     """
 
@@ -162,6 +162,8 @@ def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> _Block:
     share = counts[seen] / counts[seen].sum()
     observed = basis.take(seen, axis=1)
     centre = observed @ share
+    if isinstance(predictor, Categorical) and recipe.reference:
+        centre[centre < 0.25] = 0  # such a term is well conditioned as it is, and its zeros save work
     scaling = np.eye(len(groups))
     if isinstance(predictor, Numeric) and predictor.varies:
         size = len(groups) - predictor.indicator

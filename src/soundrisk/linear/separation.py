@@ -127,8 +127,7 @@ class Separation:
         weight = self._sample.weight
         sentences = [
             f"{'Complete' if self.kind == 'complete' else 'Quasi-complete'} separation: the predictors give away the "
-            f"outcome of {weight[self._perfect].sum():,.10g} of {count(weight.sum(), 'patient')} "
-            f"(the first is in row {self.rows[0] + 1}).",
+            f"outcome of {weight[self._perfect].sum():,.10g} of {count(weight.sum(), 'patient')}.",
             *map(str, self.groups[:6]),
             *[f"There are {len(self.groups) - 6} more such groups."] * (len(self.groups) > 6),
         ]

@@ -87,9 +87,10 @@ class Unshrunk:
             return found.coef
         if separation := Separation(self.sample, rows):
             if not stop:
+                mend = "Use method=firth for odds ratios, or the default ridge for risks."
                 raise FitError(
-                    f"Maximum likelihood has no finite estimate. {separation} "
-                    "Use method=firth for odds ratios, or the default ridge for risks."
+                    f"Maximum likelihood has no finite estimate. {separation} {mend}",
+                    f"Separation leaves maximum likelihood with no finite estimate. {mend}",
                 )
             self.separation = separation
             return maximise(self.likelihood, found.coef, max_steps=STOP - fits.FIRST_STEPS, tolerance=1e-8).coef

@@ -3,16 +3,19 @@
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from unicodedata import east_asian_width
 
 import matplotlib
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 INK, GREY, FAINT, BLUE, RED = "#1c2530", "#66717d", "#dfe4e9", "#1f5f99", "#b8442c"
+ROW = 0.17  # inches
 CHARACTER = 0.062  # inches, about, for a character of the labels
 
 _STYLE = {
@@ -53,6 +56,39 @@ def panel(width: float, height: float, *, left: float, bottom: float, right: flo
     """Axes in a figure of their own, all in inches. Fixed margins take half the time of an automatic layout."""
     box = left / width, bottom / height, 1 - (left + right) / width, 1 - (top + bottom) / height
     return Figure((width, height)).add_axes(box)
+
+
+def rows_panel(
+    lines: Sequence[tuple[float, str, str]],
+    end: float,
+    *,
+    width: float,
+    right: float,
+    top: float = 0.26,
+    step: float = ROW,
+    letters: int = 20,
+) -> Axes:
+    """Axes with rows from 0 down to `end`, and for each line a name on the left and a text on the right."""
+    labels = [shorten(name, letters) for _, name, _ in lines]
+    left = 0.14 + label_width(["New site", *labels])
+    axes = panel(width, top + 0.4 + step * (end + 1.4), left=left, bottom=0.4, right=right, top=top)
+    axes.set(ylim=(end + 0.7, -0.7), yticks=[])
+    axes.spines["left"].set_visible(False)
+    across, inner = axes.get_yaxis_transform(), width - left - right
+    for (row, _, text), label in zip(lines, labels, strict=True):
+        axes.text((0.04 - left) / inner, row, label, transform=across, va="center_baseline")
+        if text:
+            axes.text(1 + (right - 0.03) / inner, row, text, transform=across, va="center_baseline", ha="right")
+    return axes
+
+
+def arrowheads(axes: Axes, rows: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> None:
+    """Mark the intervals that run off the scale."""
+    left, right = axes.get_xlim()
+    for edge, beyond, marker in (left, np.less(low, left), "<"), (right, np.greater(high, right), ">"):
+        if beyond.any():
+            at = np.asarray(rows)[beyond]
+            axes.plot(np.full(len(at), edge), at, marker, color=colour, markersize=4, clip_on=False)
 
 
 def captions(axes: Axes, title: str, x: str = "", y: str = "") -> None:

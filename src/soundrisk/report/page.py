@@ -12,9 +12,12 @@ from soundrisk.analyses.calibration import calibration_plots, forest_sites, site
 from soundrisk.analyses.effects import Explained, explain
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import table_one
+from soundrisk.analyses.ratios import odds_ratios
+from soundrisk.analyses.separation import SeparationStudy
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.cohort import SMALLEST_GROUP
 from soundrisk.report import canvas, curves, sites, wording
+from soundrisk.report.ratios import ratio_plots
 from soundrisk.validation.across import FEWEST_EVENTS, SCALES
 
 
@@ -26,13 +29,15 @@ class Page:
     charts: dict[str, str]
 
 
-def render(findings: Findings, verdict: Verdict, record: dict[str, Any]) -> Page:
+def render(findings: Findings, verdict: Verdict, separation: SeparationStudy | None, record: dict[str, Any]) -> Page:
     """Run the analyses that only the report needs, draw them, and fill the template."""
-    explained = explain(findings)
+    explained, ratios = explain(findings), odds_ratios(findings.cohort)
     gallery = _Gallery()
     with canvas.style():
         _draw_sites(gallery, findings, verdict)
         _draw_curves(gallery, findings, explained)
+        for number, drawn in enumerate(ratio_plots(ratios), 1):
+            gallery.add("odds-ratios", str(number), "Odds ratios", drawn)
     environment = Environment(
         loader=PackageLoader("soundrisk.report"),
         autoescape=True,
@@ -40,7 +45,10 @@ def render(findings: Findings, verdict: Verdict, record: dict[str, Any]) -> Page
         lstrip_blocks=True,
     )
     filters = (wording.fixed, wording.estimate, wording.interval, wording.prediction, wording.with_interval)
-    environment.filters |= {function.__name__: function for function in (*filters, text.number, text.percent)}
+    environment.filters |= {
+        function.__name__: function
+        for function in (*filters, wording.ratio, wording.p_value, text.number, text.percent)
+    }
     environment.filters |= {"counted": text.count, "listing": text.listing, "whole": "{:,.0f}".format}
     html = environment.get_template("report.html").render(
         findings=findings,
@@ -49,6 +57,8 @@ def render(findings: Findings, verdict: Verdict, record: dict[str, Any]) -> Page
         verdict=verdict,
         record=record,
         explained=explained,
+        ratios=ratios,
+        separation=separation,
         table_one=table_one(findings),
         charts=gallery.groups,
         names=wording.NAMES,

@@ -1,6 +1,6 @@
 """Charts with a row or a point for each site."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,25 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from soundrisk.report import wording
-from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, RED, captions, label_width, panel, shorten, svg
+from soundrisk.report.canvas import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    RED,
+    ROW,
+    arrowheads,
+    captions,
+    panel,
+    rows_panel,
+    shorten,
+    svg,
+)
 from soundrisk.validation import Figure
 
 MOST_ROWS = 60  # past this, a forest plot drops its labels
 MOST_RATES = 20  # past this, event rates are drawn as a funnel
 MOST_NAMED = 12
-ROW = 0.17  # inches
 _IDEAL = {"auc": 0.5, "slope": 1.0, "citl": 0.0, "oe": 1.0}
 _READING = {
     "auc": "0.5 is chance, 1 is perfect",
@@ -38,9 +50,9 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
         if wording.prediction(pooled):
             end += 1
             lines.append((end, "New site", f"({wording.prediction(pooled)})"))
-    axes = _rows(lines, end, width=4.3, right=1.28)
+    axes = rows_panel(lines, end, width=4.3, right=1.28)
     captions(axes, wording.NAMES[metric] + " (95% CI)", _READING[metric])
-    left, right = _limits(axes, metric, estimate, low, high, pooled)
+    _limits(axes, metric, estimate, low, high, pooled)
     axes.axvline(_IDEAL[metric], color=GREY, linewidth=0.6, linestyle=(0, (3, 2)))
     axes.hlines(rows, low, high, color=INK, linewidth=0.8 if labelled else 0.3)
     weight = np.array([1 + min(sites[name].events, sites[name].rows - sites[name].events) for name in names])
@@ -53,7 +65,7 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
         linewidths=0,
         zorder=3,
     )
-    ends = [(rows, low, high, INK)]
+    arrowheads(axes, rows, low, high, INK)
     if pooled:
         at = rows[-1] + 1.5
         axes.fill(
@@ -63,11 +75,7 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
             linewidth=0,
         )
         axes.hlines(end, pooled.prediction_low, pooled.prediction_high, color=RED, linewidth=2.2)
-        ends.append((np.array([end]), np.array([pooled.prediction_low]), np.array([pooled.prediction_high]), RED))
-    for at, lows, highs, colour in ends:  # an arrowhead where an interval runs off the scale
-        for edge, beyond, marker in (left, lows < left, "<"), (right, highs > right, ">"):
-            if beyond.any():
-                axes.plot(np.full(beyond.sum(), edge), at[beyond], marker, color=colour, markersize=4, clip_on=False)
+        arrowheads(axes, [end], [pooled.prediction_low], [pooled.prediction_high], RED)
     return svg(axes)
 
 
@@ -77,7 +85,7 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
     if len(rates) > MOST_RATES:
         return _funnel(rates, colours)
     rows = np.arange(len(rates))
-    axes = _rows(
+    axes = rows_panel(
         [(row, site, "") for row, site in enumerate(rates["site"])],
         rows[-1],
         width=4.3,
@@ -128,32 +136,9 @@ def _funnel(rates: pd.DataFrame, colours: list[str]) -> str:
     return svg(axes)
 
 
-def _rows(
-    lines: Sequence[tuple[float, str, str]],
-    end: float,
-    *,
-    width: float,
-    right: float,
-    top: float = 0.26,
-    step: float = ROW,
-) -> Axes:
-    """Axes with rows from 0 down to `end`, and for each line a name on the left and a text on the right."""
-    labels = [shorten(name, 20) for _, name, _ in lines]
-    left = 0.14 + label_width(["New site", *labels])
-    axes = panel(width, top + 0.4 + step * (end + 1.4), left=left, bottom=0.4, right=right, top=top)
-    axes.set(ylim=(end + 0.7, -0.7), yticks=[])
-    axes.spines["left"].set_visible(False)
-    across, inner = axes.get_yaxis_transform(), width - left - right
-    for (row, _, text), label in zip(lines, labels, strict=True):
-        axes.text((0.04 - left) / inner, row, label, transform=across, va="center_baseline")
-        if text:
-            axes.text(1 + (right - 0.03) / inner, row, text, transform=across, va="center_baseline", ha="right")
-    return axes
-
-
 def _limits(
     axes: Axes, metric: str, estimate: np.ndarray, low: np.ndarray, high: np.ndarray, pooled: Figure | None
-) -> tuple[float, float]:
+) -> None:
     """Show every estimate and most intervals; the widest ones would squeeze all the rest."""
     share = 0.1 if len(estimate) > 8 else 0
     shown = np.array(
@@ -176,4 +161,3 @@ def _limits(
         left, right = (max(left, 0), 1) if metric == "auc" else (left, right)
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set_xlim(left, right)
-    return left, right

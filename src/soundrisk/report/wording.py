@@ -2,6 +2,7 @@
 
 from math import isnan
 
+from soundrisk.analyses.ratios import Ratio
 from soundrisk.validation import Figure
 
 NAMES = {
@@ -47,6 +48,21 @@ def with_interval(figure: Figure, extra: int = 0) -> str:
     """0.82 (0.79 to 0.85)."""
     limits = interval(figure, extra)
     return estimate(figure, extra) + f" ({limits})" * bool(limits)
+
+
+def ratio(line: Ratio) -> str:
+    """1.52 (0.98 to 12.4)."""
+    estimate, low, high = (_ratio(value) for value in (line.estimate, line.low, line.high))
+    return f"{estimate} ({low} to {high})"
+
+
+def p_value(p: float) -> str:
+    """0.31, 0.004 or <0.001."""
+    return "<0.001" if p < 0.001 else fixed(p, 3 if p < 0.1 else 2)
+
+
+def _ratio(value: float) -> str:
+    return "<0.01" if value < 0.005 else fixed(value, 0 if 99.5 < value < 999 else 1 if 9.95 < value < 999 else 2)
 
 
 def _digits(figure: Figure) -> int:

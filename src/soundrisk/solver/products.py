@@ -1,14 +1,14 @@
 """The two costly products with a design matrix, for one fit or for many at once."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from soundrisk.arrays import Floats, Ints
 
 BLOCK_CELLS = 2**17  # a block of the design and its weighted copy stay in the processor's cache
-KEPT_PAIRS = 2**22  # pair products up to this many are built once
+KEPT_PAIRS = 2**24  # pair products up to this many are built once
 
 
 def gram(design: Floats, weight: Floats, dtype: type = np.float64) -> Floats:
@@ -28,6 +28,7 @@ class Products:
     """Sums over the patients' terms x. A leading axis in an argument stands for many fits.
 
     Many fits share the products xₐ·xᵦ of each pair of terms, which turns all their sums into one matrix product.
+    A block of patients skips the terms that are 0 throughout it, as most sites' are when the rows are sorted by site.
     """
 
     def __init__(self, design: Floats, dtype: type = np.float64) -> None:
@@ -38,10 +39,10 @@ class Products:
         if weight.ndim == 1:
             return gram(self.design, weight, self.dtype)
         first, _, place = _pair_index(len(self.design))
-        weight, packed = weight.astype(self.dtype, copy=False), np.zeros((len(weight), len(first)))
-        for rows, pairs in self._pairs():
-            packed += weight[:, rows] @ pairs.T
-        return packed.take(place, axis=1)
+        weight, packed = weight.astype(self.dtype, copy=False), np.zeros((len(first), len(weight)))
+        for rows, places, pairs in self._pairs():
+            packed[places] += pairs @ weight[:, rows].T
+        return packed.T.take(place, axis=1)
 
     def quadratic(self, matrix: Floats) -> Floats:
         """xᵀ · matrix · x for each patient. The matrix is symmetric."""
@@ -52,27 +53,33 @@ class Products:
                 result[rows] = np.einsum("ij,ij->j", matrix @ block, block)
             return result
         first, second, _ = _pair_index(len(self.design))
-        packed = matrix[:, first, second] * np.where(first == second, 1, 2).astype(self.dtype)
-        for rows, pairs in self._pairs():
-            result[:, rows] = packed @ pairs
+        packed = matrix.T[first, second] * np.where(first == second, 1, 2).astype(self.dtype)[:, None]
+        for rows, places, pairs in self._pairs():
+            result[:, rows] = packed[places].T @ pairs
         return result
 
-    def _pairs(self) -> Iterable[tuple[slice, Floats]]:
-        if self.design.size * len(self.design) / 2 <= KEPT_PAIRS:
-            return [(slice(None), self._all_pairs)]
-        return ((rows, self._pairs_of(rows)) for rows in _blocks(self.design, 512))
+    def _pairs(self) -> Iterable[tuple[slice, Ints | slice, Floats]]:
+        """For each block of patients: its rows, the places of its pairs among all pairs, and their products."""
+        return self._kept or self._built()
 
     @cached_property
-    def _all_pairs(self) -> Floats:
-        return self._pairs_of(slice(None))
+    def _kept(self) -> list[tuple[slice, Ints | slice, Floats]]:
+        cells = sum(self.design[0, rows].size * len(terms) ** 2 / 2 for rows, terms in self._layout)
+        return list(self._built()) if cells <= KEPT_PAIRS else []
 
-    def _pairs_of(self, rows: slice) -> Floats:
-        block: Floats = self.design[:, rows].astype(self.dtype, copy=False)
-        first, _, place = _pair_index(len(block))
-        pairs: Floats = np.empty((len(first), block.shape[1]), self.dtype)
-        for term, start in enumerate(place.diagonal().tolist()):
-            np.multiply(block[term], block[term:], out=pairs[start : start + len(block) - term])
-        return pairs
+    @cached_property
+    def _layout(self) -> list[tuple[slice, Ints]]:
+        return [(rows, np.flatnonzero(self.design[:, rows].any(axis=1))) for rows in _blocks(self.design, 384)]
+
+    def _built(self) -> Iterator[tuple[slice, Ints | slice, Floats]]:
+        among_all = _pair_index(len(self.design))[2]
+        for rows, terms in self._layout:
+            block: Floats = self.design[terms, rows].astype(self.dtype, copy=False)
+            first, second, place = _pair_index(len(terms))
+            pairs: Floats = np.empty((len(first), block.shape[1]), self.dtype)
+            for term, start in enumerate(place.diagonal().tolist()):
+                np.multiply(block[term], block[term:], out=pairs[start : start + len(block) - term])
+            yield rows, among_all[terms[first], terms[second]] if len(terms) < len(self.design) else slice(None), pairs
 
 
 def _blocks(design: Floats, width: int = 0) -> Iterator[slice]:
@@ -80,7 +87,7 @@ def _blocks(design: Floats, width: int = 0) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, design.shape[1], width))
 
 
-@cache
+@lru_cache(64)
 def _pair_index(terms: int) -> tuple[Ints, Ints, Ints]:
     """The two terms of each pair, and each two terms' place among the pairs."""
     first, second = np.triu_indices(terms)

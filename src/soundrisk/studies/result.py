@@ -11,6 +11,7 @@ import pandas as pd
 
 from soundrisk import store
 from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.verdict import Verdict, verdict
 from soundrisk.files import MANIFEST, csv_bytes, own_files, sha256, write_folder
 from soundrisk.linear import LogisticRisk
@@ -87,7 +88,10 @@ class Study:
         }
         if isinstance(self.model, LogisticRisk):
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
-        listed = self._record | {"files": {name: sha256(content) for name, content in contents.items()}}
+        listed = self._record | {
+            "separation": self._separation and self._separation.exact,
+            "files": {name: sha256(content) for name, content in contents.items()},
+        }
         contents[MANIFEST] = json.dumps(listed, indent=1, ensure_ascii=False, allow_nan=False).encode()
         write_folder(folder, contents, replacing=own_files(folder, contents))
         return folder / "report.html"
@@ -97,10 +101,14 @@ class Study:
         return record(self._findings, self._request)
 
     @cached_property
+    def _separation(self) -> SeparationStudy | None:
+        return study_separation(self._findings)
+
+    @cached_property
     def _page(self) -> "Page":
         from soundrisk.report.page import render  # matplotlib is slow to import, and only the page needs it
 
-        return render(self._findings, self.verdict, self._record)
+        return render(self._findings, self.verdict, self._separation, self._record)
 
     def __repr__(self) -> str:
         return summary(self._findings, self.verdict)

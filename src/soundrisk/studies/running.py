@@ -1,5 +1,6 @@
 """The main job: read, validate, fit."""
 
+import warnings
 from numbers import Integral
 from typing import Any
 
@@ -7,7 +8,7 @@ from soundrisk import validation
 from soundrisk.analyses.findings import Findings, Validated
 from soundrisk.cohort import Cohort, read_cohort
 from soundrisk.columns import Conventions
-from soundrisk.errors import DataError, FitError
+from soundrisk.errors import DataError, DataWarning, FitError
 from soundrisk.linear import LogisticRisk
 from soundrisk.settings import Reading, Roles
 from soundrisk.studies.keywords import Names, Values, as_mends, texts
@@ -74,11 +75,14 @@ def study(
     validated: list[Validated] = []
     for each in models:
         validated.append(_validate(each, cohort, folds, validated[:1], request, progress))
-    return Study(Findings(cohort, folds, validated, fitted), request)
+    return Study(Findings(cohort, folds, validated, fitted, progress), request)
 
 
 def _fit_on_all(model: Model, cohort: Cohort) -> Any:
-    fitted = validation.fit_clone(model.estimator, cohort)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # the study has notices of its own for these
+        fitted = validation.fit_clone(model.estimator, cohort)
+        if isinstance(fitted, LogisticRisk):
+            fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
     if isinstance(fitted, LogisticRisk):
         fitted.conventions_ = Conventions(
             model=model.name,
@@ -95,7 +99,7 @@ def _fit_on_all(model: Model, cohort: Cohort) -> Any:
 def _validate(
     model: Model, cohort: Cohort, folds: validation.Folds, first: list[Validated], request: Request, progress: bool
 ) -> Validated:
-    refit = validation.refitter_for(model.estimator, cohort)
+    refit = validation.refitter_for(model.estimator, cohort, compared=bool(first))
     held_out = validation.hold_out(refit, folds, label=model.name, show_progress=progress)
     resamples = model.resamples if request.bootstrap is None else request.bootstrap
     optimism = None
@@ -109,4 +113,11 @@ def _validate(
     differences = (
         validation.differences(cohort.y, held_out.risk, first[0].held_out.risk, first[0].name) if first else {}
     )
-    return Validated(model.name, held_out, validation.score(cohort, held_out.risk, folds.of_row), optimism, differences)
+    return Validated(
+        model.name,
+        model.estimator,
+        held_out,
+        validation.score(cohort, held_out.risk, folds.of_row),
+        optimism,
+        differences,
+    )

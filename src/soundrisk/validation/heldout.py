@@ -25,6 +25,7 @@ class HeldOut:
     failed: dict[int, str]  # the reason, by fold
     unseen: dict[str, int]  # rows predicted as the commonest level, by column
     constant: dict[str, list[int]]  # the folds that a column dropped out of
+    separated: dict[int, Any]  # by fold, where maximum likelihood had to be stopped
 
 
 def progress(steps: int, label: str, show: bool) -> Iterable[int]:
@@ -39,10 +40,10 @@ def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) 
     return clone(estimator).fit(cohort.X.iloc[rows], cohort.y[rows].astype(int), **extra)
 
 
-def refitter_for(estimator: Any, cohort: Cohort) -> Refitter:
-    """The estimator's own fast way to refit, or else cloning."""
+def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> Refitter:
+    """The estimator's own fast way to refit, or else cloning. A `compared` model is one that will not be saved."""
     if hasattr(estimator, "refitter"):
-        return estimator.refitter(cohort.X, cohort.y, cohort.site)
+        return estimator.refitter(cohort.X, cohort.y, cohort.site, compared=compared)
 
     def refit(train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
         if len(np.unique(cohort.y[train])) < 2:
@@ -60,6 +61,7 @@ def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) 
     """Fit and predict every fold. One that cannot be fitted is recorded, and the others go on."""
     risk = np.full(len(folds.of_row), np.nan)
     failed: dict[int, str] = {}
+    separated: dict[int, Any] = {}
     unseen: Counter[str] = Counter()
     constant: dict[str, list[int]] = {}
     for fold in progress(len(folds.names), f"{label}: folds", show_progress):
@@ -72,12 +74,14 @@ def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) 
         try:
             found = refit(train, np.ones(len(train)), held)
         except FitError as error:
-            failed[fold] = str(error)
+            failed[fold] = error.brief
             continue
         risk[held] = found.risk
         unseen.update(found.unseen)
+        if found.separated:
+            separated[fold] = found.separated
         for name in found.constant:
             constant.setdefault(name, []).append(fold)
     if len(failed) == len(folds.names):
         raise FitError(f"Model '{label}' could not be fitted in any fold. {failed[0]}")
-    return HeldOut(risk, failed, dict(unseen), constant)
+    return HeldOut(risk, failed, dict(unseen), constant, separated)

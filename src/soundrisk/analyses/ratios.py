@@ -1,0 +1,138 @@
+"""Odds ratios by Firth's method, adjusted for the site and for each other, in a coding that reads well."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import nan
+
+import numpy as np
+import pandas as pd
+
+from soundrisk.analyses.patients import common_levels, site_groups
+from soundrisk.arrays import Flags
+from soundrisk.cohort import SMALLEST_GROUP, Cohort
+from soundrisk.design import Design, Recipe, encode
+from soundrisk.errors import DataWarning, FitError
+from soundrisk.linear.sample import Sample
+from soundrisk.linear.unshrunk import Unshrunk
+from soundrisk.text import count, number
+
+MOST_TERMS = 400
+MOST_WORK = 2e10  # multiplications in a round of the profile limits, past which they take minutes
+_SITE = "site"  # predictors go by their position, so that no name can clash
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One line of the table. A reference level has no estimate, and `rows` is NaN for a number or a small group."""
+
+    label: str
+    estimate: float = nan
+    low: float = nan
+    high: float = nan
+    p: float = nan
+    rows: float = nan
+    events: float = nan
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class PredictorRatios:
+    """One predictor's lines. `joint_p` is NaN unless it has several terms."""
+
+    name: str
+    lines: list[Ratio]
+    joint_p: float
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """The table, or the `reason` why there is none. `sites` is 0 where there was none to adjust for."""
+
+    predictors: list[PredictorRatios]
+    sites: int = 0
+    profile: bool = True
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class _Recoded:
+    """A column as the fit takes it, and for each line its label, its term's ending, and its patients."""
+
+    column: pd.Series
+    lines: list[tuple[str, str | None, Flags | None]]
+
+
+def odds_ratios(cohort: Cohort) -> Ratios:
+    """One model with a linear term for each number, a term for each level and gap, and an intercept for each site."""
+    names, group = site_groups(cohort)
+    recoded = [_recode(cohort, column) for _, column in cohort.X.items()]
+    reported = sum(ending is not None for it in recoded for _, ending, _ in it.lines)
+    terms, rows = reported + max(len(names), 1), len(cohort.y)
+    if terms > min(rows / 2, MOST_TERMS):
+        return Ratios([], reason=f"{count(terms, 'term')} are too many for {count(rows, 'row')}")
+    # The site comes first, so that a predictor which merely marks sites is the one left out as collinear.
+    columns = [encode(_SITE, pd.Series(pd.Categorical(group, np.argsort(-np.bincount(group)))))]
+    columns += [encode(str(place), it.column) for place, it in enumerate(recoded)]
+    by_site, ones = np.argsort(group, kind="stable"), np.ones(rows)
+    design = Design(columns, by_site, ones, Recipe(splines=False, indicators=True, reference=True))
+    profile = (rows * reported**2 + terms**3) * reported <= MOST_WORK
+    try:
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            fit = Unshrunk("firth", Sample(design, cohort.y[by_site], ones, 0 * ones), by_site)
+            table = fit.table([column.name for column in columns[1:]], profile=profile)
+    except FitError:
+        return Ratios([], reason="the fit did not converge")
+    predictors = []
+    for place, (name, it) in enumerate(zip(cohort.X.columns, recoded, strict=True)):
+        found = table.reindex([f"{place}{ending}" for _, ending, _ in it.lines])
+        predictors.append(PredictorRatios(name, list(_lines(cohort, it, found)), found["joint_p"].max()))
+    return Ratios(predictors, len(names), profile)
+
+
+def _recode(cohort: Cohort, column: pd.Series) -> _Recoded:
+    gaps = column.isna().to_numpy()
+    if column.dtype == "category" or column.nunique() <= 2:
+        recoded = _levels(cohort, pd.Categorical(column))
+    else:
+        step = _round_step(column)
+        recoded = _Recoded(column / step, [(f"per {number(step)}", "", None)])
+    return _Recoded(recoded.column, recoded.lines + [("missing", " (missing)", gaps)] * bool(gaps.any()))
+
+
+def _levels(cohort: Cohort, levels: pd.Categorical) -> _Recoded:
+    """Rare levels merge. The reference is the first of two levels, or else the commonest."""
+    numbers = levels.categories.dtype.kind == "f"
+    named = list(levels.categories) if numbers else common_levels(cohort, levels)
+    if len(levels.categories) > 2:
+        sizes = levels.value_counts()
+        named.sort(key=lambda level: level != sizes.idxmax())
+    line = np.array([*(named.index(it) if it in named else len(named) for it in levels.categories), -1])[levels.codes]
+    labels = [number(level, 6) if isinstance(level, float) else level for level in named]
+    labels += [count(len(levels.categories) - len(named), "rare level")] * (len(named) < len(levels.categories))
+    return _Recoded(
+        pd.Series(pd.Categorical.from_codes(line, range(len(labels)))),
+        [(label, f"={at}" if at else None, line == at) for at, label in enumerate(labels)],
+    )
+
+
+def _round_step(column: pd.Series) -> float:
+    """The 1, 2 or 5 times a power of ten that is nearest below the standard deviation; of whole numbers, at least 1."""
+    spread = column.std()
+    power = 10.0 ** np.floor(np.log10(spread))
+    step = power * max(digit for digit in (1, 2, 5) if digit * power <= spread * (1 + 1e-9))
+    return float(max(step, 1) if (column.dropna() % 1 == 0).all() else step)
+
+
+def _lines(cohort: Cohort, recoded: _Recoded, found: pd.DataFrame) -> Iterator[Ratio]:
+    counted = [members for _, _, members in recoded.lines if members is not None]
+    small = [cohort.people_in(np.flatnonzero(members)) < SMALLEST_GROUP for members in counted]
+    for (label, ending, members), term in zip(recoded.lines, found.itertuples(), strict=True):
+        # Beside a small group, the other counts would give its own away.
+        rows, events = (nan, nan) if members is None or any(small) else (members.sum(), cohort.y[members].sum())
+        if ending is None:
+            yield Ratio(label, rows=rows, events=events, note="reference")
+        elif np.isnan(term.coef):
+            yield Ratio(label, rows=rows, events=events, note="follows from the site or other terms")
+        else:
+            yield Ratio(label, term.odds_ratio, term.odds_ratio_low, term.odds_ratio_high, term.p, rows, events)

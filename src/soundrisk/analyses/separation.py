@@ -1,0 +1,132 @@
+"""What separation does in this cohort: where it occurs, and how over-confident it leaves maximum likelihood."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from soundrisk import validation
+from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.patients import common_levels
+from soundrisk.cohort import SMALLEST_GROUP, Cohort
+from soundrisk.errors import FitError
+from soundrisk.linear import LogisticRisk, check_separation
+from soundrisk.linear.separation import PureGroup, Separated
+from soundrisk.text import count, listing
+from soundrisk.validation import HeldOut, Scores
+
+MOST_TERMS = 1_000
+MOST_SENTENCES = 8
+PLAIN, DEFAULT = "Plain maximum likelihood", "Ridge (the default)"
+
+
+@dataclass(frozen=True)
+class SeparationStudy:
+    """`cohort` and `folds` are sentences for the page. `exact` withholds nothing, and is for study.json."""
+
+    kind: str
+    cohort: list[str]
+    folds: list[str]
+    stopped: int  # folds
+    models: dict[str, Scores]
+    exact: dict[str, Any]
+
+
+def plain_terms(cohort: Cohort) -> int:
+    """The size of a model with a linear term for each number and a reference level for each category."""
+    return 1 + sum(
+        len(column.cat.categories) - 1 if column.dtype == "category" else 1 for _, column in cohort.X.items()
+    )
+
+
+def study_separation(findings: Findings) -> SeparationStudy | None:
+    """None if a plain model would have more terms than rows, or very many."""
+    cohort = findings.cohort
+    if plain_terms(cohort) > min(len(cohort.y), MOST_TERMS):
+        return None
+    whole = check_separation(cohort.X, cohort.y)
+    models: dict[str, Scores] = {}
+    separated: dict[int, Separated] = {}
+    for name, estimator in (PLAIN, LogisticRisk("ml")), (DEFAULT, LogisticRisk()):
+        try:
+            held_out, models[name] = _validated(findings, estimator)
+        except FitError:
+            continue
+        separated |= held_out.separated
+    if not any(_same(findings.first.estimator, LogisticRisk(method)) for method in ("ml", "ridge")):
+        models[findings.first.name] = findings.first.scores
+    exact = {
+        "cohort": str(whole),
+        "rows": (cohort.rows[whole.rows] + 1).tolist()[:1000],
+        "folds": {findings.folds.names[fold]: list(map(str, found.groups)) for fold, found in separated.items()},
+    }
+    in_cohort = _in_cohort(cohort, whole.condensed(), whole.predictors) if whole else []
+    return SeparationStudy(
+        whole.kind, in_cohort, _in_folds(findings, whole.groups, separated), len(separated), models, exact
+    )
+
+
+def _same(estimator: Any, other: LogisticRisk) -> bool:
+    return type(estimator) is LogisticRisk and estimator.get_params() == other.get_params()
+
+
+def _validated(findings: Findings, estimator: LogisticRisk) -> tuple[HeldOut, Scores]:
+    """On the study's folds. A model that the study has already validated is not fitted again."""
+    for model in findings.models:
+        if _same(model.estimator, estimator) and not model.held_out.failed:
+            return model.held_out, model.scores
+    refit = validation.refitter_for(estimator, findings.cohort, compared=True)
+    held_out = validation.hold_out(refit, findings.folds, label="comparison", show_progress=findings.show_progress)
+    return held_out, validation.score(findings.cohort, held_out.risk, findings.folds.of_row)
+
+
+def _in_cohort(cohort: Cohort, found: Separated, predictors: list[str]) -> list[str]:
+    sentences = [
+        f"The predictors give away the outcome of {cohort.people_in(found.rows):,} of the "
+        f"{count(cohort.people, 'patient')}.",
+        *_groups(cohort, found.groups),
+    ]
+    if found.unexplained.size:
+        sentences.append(
+            f"For {cohort.people_in(found.unexplained):,} of them it takes several predictors together, among "
+            f"{listing(predictors)}."
+        )
+    return sentences
+
+
+def _groups(cohort: Cohort, groups: list[PureGroup]) -> list[str]:
+    """The largest groups with their counts. Of a small one, neither the value nor the outcome is told."""
+    large = sorted((group for group in groups if _may_be_named(cohort, group)), key=lambda group: -group.patients)
+    small = Counter(group.predictor for group in groups if not _may_be_named(cohort, group))
+    sentences = list(map(str, large[:MOST_SENTENCES]))
+    if len(large) > MOST_SENTENCES:
+        sentences.append(f"The same holds in {count(len(large) - MOST_SENTENCES, 'smaller group')}.")
+    if small:
+        rows = np.unique(np.concatenate([group.rows for group in groups if not _may_be_named(cohort, group)]))
+        values = f"Each of {small.total():,} rare values" if small.total() > 1 else "A rare value"
+        patients = count(cohort.people_in(rows), "patient") + " in all" * (small.total() > 1)
+        sentences.append(f"{values} of {listing(small, 12)} goes with one outcome only ({patients}).")
+    return sentences
+
+
+def _may_be_named(cohort: Cohort, group: PureGroup) -> bool:
+    if cohort.people_in(group.rows) < SMALLEST_GROUP:
+        return False
+    return not isinstance(group.value, str) or group.value in common_levels(cohort, cohort.X[group.predictor].array)
+
+
+def _in_folds(findings: Findings, known: list[PureGroup], separated: dict[int, Separated]) -> list[str]:
+    """What each fold's training rows add to the separation of the whole cohort."""
+    cohort, sentences = findings.cohort, []
+    old = {group.condition for group in known}
+    for fold, found in separated.items():
+        parts = _groups(cohort, [group for group in found.groups if group.condition not in old])
+        if not known and found.unexplained.size:
+            parts.append(
+                f"Several predictors together give away {count(cohort.people_in(found.unexplained), 'outcome')}."
+            )
+        if parts:
+            sentences.append(f"Without {findings.folds.names[fold]}: {parts[0][0].lower()}{' '.join(parts)[1:]}")
+    more = len(sentences) - MOST_SENTENCES
+    return sentences[:MOST_SENTENCES] + [f"The like happens in {count(more, 'more fold')}."] * (more > 0)
