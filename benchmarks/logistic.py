@@ -28,7 +28,7 @@ def simulate(rows, columns, seed):
 def tasks(X, y):
     """Each task's name, our way, and the peer's ways."""
 
-    def peer(then=lambda model: model, **settings):
+    def peer(then=lambda model: model, X=X, **settings):
         fit = lambda backend: then(FirthLogisticRegression(backend=backend, **settings).fit(X, y))  # noqa: E731
         return [partial(fit, backend) for backend in ("numba", "numpy")]
 
@@ -38,6 +38,12 @@ def tasks(X, y):
         everything = peer(lambda model: model.lrt().conf_int(method="pl"))
         yield "Firth, limits, tests", lambda: LogisticRisk("firth").fit(X, y).summary(), everything
     rare = np.column_stack([X[:, :-1], (np.cumsum(y) <= 5) * y])
+    if len(y) <= 1_000:
+        for name, own, others in (
+            ("separated: Firth fit", lambda model: model, lambda model: model),
+            ("separated: all limits", LogisticRisk.summary, lambda model: model.lrt().conf_int(method="pl")),
+        ):
+            yield name, lambda own=own: own(LogisticRisk("firth").fit(rare, y)), peer(others, rare)
     outcomes = {"none": (X, y), "quasi": (rare, y), "complete": (X, (X.sum(axis=1) > 2).astype(int))}
     for kind, data in outcomes.items():
         assert check_separation(*data).kind == kind

@@ -18,5 +18,6 @@ def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(HEART, tmp_path)
     simulate().rename(columns={"site": "hospital"}).to_csv("cohort.csv", index=False)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), {})
-    assert (tmp_path / "results" / "report.html").exists()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    exec(code, {})
+    assert (tmp_path / "results" / "report.html").exists() == ('save("results")' in code)

@@ -326,6 +326,19 @@ def test_the_slow_way_gives_the_same_limits_and_a_failure_gives_none(monkeypatch
     assert set(failed.note) == {"a limit or test did not converge"}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_limits_in_a_small_separated_sample_need_no_slow_way_and_agree_with_it(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    X = np.column_stack([random.normal(size=(60, 5)), np.eye(60)[:, :2], np.arange(60) % 20 == 5])
+    y = X[:, 0] + random.logistic(size=60) > 1
+    with monkeypatch.context() as patch:
+        patch.delattr(profile.Profiler, "_walk")
+        quick = LogisticRisk("firth").fit(X, y).summary()
+    monkeypatch.setattr(profile.Profiler, "_together", lambda self, coef, *_: np.full((len(coef), 10), np.nan))
+    slow = LogisticRisk("firth").fit(X, y).summary()
+    assert quick[["low", "high", "chi2"]].to_numpy() == near(slow[["low", "high", "chi2"]], 1e-4)
+
+
 def test_a_missed_maximum_is_found_by_the_intervals(monkeypatch):
     monkeypatch.setattr(fits, "fit_firth", lambda plain: fits.FirthFit([fits.climb(plain, plain.start()).coef], True))
     model = LogisticRisk("firth").fit([[-4], [-2], [3], [3], [4], [12], [45]], [0, 0, 1, 1, 1, 1, 1])

@@ -24,7 +24,8 @@ def risks(X, y, new=None, **fit):
     return LogisticRisk().fit(X, y, **fit).predict_proba(X if new is None else new)[:, 1]
 
 
-@parametrize_with_checks([LogisticRisk()])
+@pytest.mark.filterwarnings("ignore::soundrisk.DataWarning")
+@parametrize_with_checks([LogisticRisk(), LogisticRisk("firth"), LogisticRisk("flac")])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

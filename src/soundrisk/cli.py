@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Group, Parameter
+from cyclopts.validators import Number
 
 from soundrisk.errors import DataWarning, SoundriskError
 from soundrisk.settings import Mends, Reading, Roles
@@ -102,6 +103,35 @@ def demo(*, out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk
     command = unpack(out.expanduser())
     print(f"soundrisk {shlex.join(command)}\n", flush=True)
     app(command)
+
+
+reproduce = App(name="reproduce", help="Run one of the published experiments behind the methods.", sort_key=3)
+app.command(reproduce)
+
+
+@reproduce.command
+def separation(
+    *,
+    repeats: Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=100_000))] = 50,
+    seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
+    out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-separation"),
+) -> None:
+    """Show how separation makes maximum likelihood over-confident, and what Firth and ridge do.
+
+    Parameters
+    ----------
+    repeats
+        Samples for each of the simulation's 18 settings.
+    seed
+        For all the random data.
+    out
+        The folder for the results.
+    """
+    from soundrisk.reproduce import result, separation
+
+    result.check_folder(out.expanduser())
+    found = separation.run(repeats, seed)
+    print(f"{found}\n\nReport: {found.save(out.expanduser())}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -29,20 +30,20 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, lineterminator="\n").encode()
 
 
-def listed_files(folder: Path) -> dict[str, str | None]:
-    """The files that a study says it wrote into the folder, with their digests."""
+def listed_files(folder: Path, kind: str = "study") -> dict[str, str | None]:
+    """The files that a study, or another `kind` of job, says it wrote into the folder, with their digests."""
     try:
         record = json.loads((folder / MANIFEST).read_bytes())
-        return {MANIFEST: None, **record["files"]} if record["program"] == "soundrisk" else {}
+        return {MANIFEST: None, **record["files"]} if (record["program"], record["kind"]) == ("soundrisk", kind) else {}
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return {}
 
 
-def own_files(folder: Path, wanted: Iterable[str]) -> list[str]:
-    """The files of an earlier study in the folder. Any other file under a wanted name is an error."""
+def own_files(folder: Path, wanted: Iterable[str], kind: str = "study") -> list[str]:
+    """The files of an earlier job of this kind in the folder. Any other file under a wanted name is an error."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"'{folder}' is a file. Choose a folder for the results with --out.")
-    written = listed_files(folder)
+    written = listed_files(folder, kind)
     inside = [name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())]
     own = [
         name
@@ -52,10 +53,18 @@ def own_files(folder: Path, wanted: Iterable[str]) -> list[str]:
     for name in wanted:
         if (folder / name).exists() and name not in own:
             raise DataError(
-                f"'{folder / name}' was not written by soundrisk, or has been edited since, so it will not be "
-                "replaced. Move it, or choose another folder with --out."
+                f"'{folder / name}' was not written by a soundrisk {kind}, or has been edited since, so it will not "
+                "be replaced. Move it, or choose another folder with --out."
             )
     return own
+
+
+def write_results(folder: Path, contents: Mapping[str, bytes], record: Mapping[str, Any], kind: str = "study") -> None:
+    """Write the files in place of an earlier job's. The manifest holds the record and their digests."""
+    files = {name: sha256(content) for name, content in contents.items()}
+    manifest = {"program": "soundrisk", "kind": kind, **record, "files": files}
+    contents = {**contents, MANIFEST: json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False).encode()}
+    write_folder(folder, contents, replacing=own_files(folder, contents, kind))
 
 
 def write_folder(folder: Path, contents: Mapping[str, bytes], *, replacing: Iterable[str] = ()) -> None:

@@ -40,8 +40,13 @@ class Point:
         return self._derivatives[1]
 
     def solve(self, columns: Floats) -> Floats:
-        """The inverse of the information times these."""
-        return np.linalg.solve(self.information, columns).astype(float, copy=False)
+        """The inverse of the information times these. Of many sets, one with a singular information gets NaN."""
+        try:
+            return np.linalg.solve(self.information, columns).astype(float, copy=False)
+        except np.linalg.LinAlgError:
+            regular, solved = np.linalg.slogdet(self.information)[0] != 0, np.full(columns.shape, np.nan)
+            solved[regular] = np.linalg.solve(self.information[regular], columns[regular])
+            return solved
 
 
 Likelihood = Callable[[Floats], Point]
@@ -100,6 +105,9 @@ def _line_search(
         return float(at.value if strength is None else at.value - strength @ at.coef**2 / 2)
 
     floor = height(point) - 1e-12 * (1 + abs(float(point.value))) - point.noise
+    # No likelihood can gain far more than its own size. So long a step would land where the value is mere rounding.
+    if (excess := rise / (1e3 + 8 * abs(floor))) > 1:
+        step, rise = step / excess, rise / excess
     for _ in range(50):
         trial = likelihood(point.coef + step)
         if height(trial) >= floor + rise / 4:

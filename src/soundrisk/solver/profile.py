@@ -57,7 +57,7 @@ class Profiler:
         sides = np.tile(_SIDES, len(se))
         starts = [self._start(normals, paths, bends, sides)]
         if self.surface.rugged:
-            others = [*self.surface.maxima[1:], *(factor * self.best for factor in (0, 0.3, 3, 10))]
+            others = [*self.surface.maxima[1:], *(factor * self.best for factor in (0, 0.3, 3))]
             starts += [other + ((sides == 0) * -(normals @ other))[:, None] * paths for other in others]
         tries = np.vstack(starts), np.tile(normals, (len(starts), 1)), np.tile(sides, len(starts))
         batches = [self._together(*(part[at : at + size] for part in tries)) for at in range(0, len(tries[0]), size)]
@@ -96,11 +96,7 @@ class Profiler:
         for attempt in range(60 if self.surface.rugged else 15):
             point = self.surface.quick(coef)
             self._note(point)
-            lost = ~np.isfinite(point.value)
-            try:
-                free, along = point.solve(np.array([point.score, normals]).transpose(1, 2, 0)).transpose(2, 0, 1)
-            except np.linalg.LinAlgError:
-                break
+            free, along = point.solve(np.array([point.score, normals]).transpose(1, 2, 0)).transpose(2, 0, 1)
             variance = (along * normals).sum(axis=1)
             slope = (free * normals).sum(axis=1) / variance
             step = free - slope[:, None] * along  # to the highest point with the same aᵀβ
@@ -110,14 +106,17 @@ class Profiler:
             move = sides**2 * (slope + sides * reach)
             step += move[:, None] * along
             length = rise + move**2 * variance
+            # Far out, the information is singular to rounding, and a step can seem to have a negative length.
+            lost = ~(np.isfinite(point.value + length) & (variance > 0) & (variance < 1e10) & (rise > -1e-9))
             # The step is taken. What it misses is its squared length times the curvature's error, which shows in
             # how little it has shrunk.
-            ratio = np.sqrt(np.minimum(length / before, 0.99)) if attempt else 0.2
-            done = ~lost & (length * ratio / (1 - ratio) < 2e-6) & ((reach > 0) | (sides == 0))
-            coef = coef + np.where(lost[:, None], -last / 2, step / np.maximum(np.sqrt(length / 400), 1)[:, None])
+            ratio = np.sqrt(np.fmin(np.abs(length / before), 0.99)) if attempt else 0.2
+            done = ~lost & (length * np.maximum(ratio / (1 - ratio), 1e-3) < 2e-6) & ((reach > 0) | (sides == 0))
+            step /= np.maximum(np.sqrt(length / 400), 1)[:, None]
+            coef = coef + np.where(lost[:, None], -last / 2, step)
             last = np.where(lost[:, None], last / 2, step)
             results[open_[done]] = np.column_stack([height, coef])[done]
-            going = ~done & np.isfinite(coef).all(axis=1)
+            going = ~done & np.isfinite(coef).all(axis=1) & (attempt < 3 or ~lost)
             if not going.any():
                 break
             open_, coef, normals, sides, before, last = (
@@ -174,6 +173,7 @@ class Profiler:
         return np.full(1 + len(inside), np.nan)
 
     def _note(self, point: Point) -> None:
-        values = np.where(np.isfinite(point.value), point.value, -np.inf).reshape(-1)
+        sound = np.isfinite(point.value) & (np.abs(point.coef).max(axis=-1) < 1e9)  # beyond, the value is rounding
+        values = np.where(sound, point.value, -np.inf).reshape(-1)
         if values.max() > self.highest[0] + 1e-6 + point.noise:
             self.highest = float(values.max()), point.coef.reshape(len(values), -1)[values.argmax()]

@@ -8,7 +8,7 @@ method answers each question about K. The answers are those of the usual linear 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 
 from soundrisk.arrays import Flags, Floats
 
@@ -93,9 +93,7 @@ class _Faces:
     def nearest(self, target: Floats) -> Floats | None:
         """The direction of the cone's point that is nearest to the target, or None if that is its tip."""
         while True:
-            # The last row puts a small price on the weights. Without it, ones of 1e16 would fit the target by rounding.
-            priced = np.vstack([self.chosen, np.full(self.chosen.shape[1], NOTHING / 10)])
-            weights, _ = nnls(priced, np.append(-target, 0), maxiter=100 * len(priced))
+            weights = _weights(self.chosen, -target)
             rounding = 1e-13 * (np.linalg.norm(target) + weights.sum())
             if np.linalg.norm(self.chosen @ weights + target) <= rounding:
                 return None
@@ -111,6 +109,24 @@ class _Faces:
                 return direction
             worst = wrong[np.argsort(margin[wrong])[: len(target)]]
             self.chosen = np.hstack([self.chosen, self.faces[:, worst]])
+
+
+def _weights(faces: Floats, target: Floats) -> Floats:
+    """Non-negative least squares, checked against the conditions for a minimum.
+
+    Two patients who differ only in outcome have opposite faces. The fast solver may take up the second on a gain that
+    is mere rounding, and then goes astray. The slow one has a tolerance.
+    """
+    size = np.linalg.norm(target)
+
+    def is_minimum(weights: Floats) -> bool:
+        gains = (target - faces @ weights) @ faces
+        return bool(np.where(weights > 0, np.abs(gains), gains).max() <= 1e-11 * size and weights.sum() <= 1e4 * size)
+
+    if is_minimum(weights := nnls(faces, target, maxiter=100 * len(faces))[0]):
+        return weights
+    weights = lsq_linear(faces, target / size, (0, np.inf), "bvls", tol=1e-14, max_iter=100 * len(faces)).x
+    return np.where(weights > 1e-14, size * weights, 0)
 
 
 def _null_space(columns: Floats) -> Floats:

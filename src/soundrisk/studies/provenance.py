@@ -38,7 +38,6 @@ def record(findings: Findings, request: Request) -> dict[str, Any]:
     """The content of study.json, less the list of files."""
     cohort, table = findings.cohort, findings.cohort.table
     return {
-        "program": "soundrisk",
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": request.command(table.name if table.file_digest else "DATA"),
         "settings": {

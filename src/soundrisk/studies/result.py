@@ -1,7 +1,6 @@
 """A finished study, and its folder of results."""
 
 import html
-import json
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ from soundrisk import store
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.verdict import Verdict, verdict
-from soundrisk.files import MANIFEST, csv_bytes, own_files, sha256, write_folder
+from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
 from soundrisk.linear import LogisticRisk
 from soundrisk.report.summary import summary
 from soundrisk.studies.prediction import risk_table
@@ -21,7 +20,7 @@ from soundrisk.studies.provenance import Request, record
 from soundrisk.validation import metrics_table
 
 if TYPE_CHECKING:
-    from soundrisk.report.page import Page
+    from soundrisk.report.gallery import Page
 
 _ALWAYS = (
     "report.html",
@@ -88,12 +87,7 @@ class Study:
         }
         if isinstance(self.model, LogisticRisk):
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
-        listed = self._record | {
-            "separation": self._separation and self._separation.exact,
-            "files": {name: sha256(content) for name, content in contents.items()},
-        }
-        contents[MANIFEST] = json.dumps(listed, indent=1, ensure_ascii=False, allow_nan=False).encode()
-        write_folder(folder, contents, replacing=own_files(folder, contents))
+        write_results(folder, contents, self._record | {"separation": self._separation and self._separation.exact})
         return folder / "report.html"
 
     @cached_property

@@ -1,0 +1,1 @@
+"""The published experiments behind soundrisk's methods, run again through its public interface."""
