@@ -16,6 +16,8 @@ class Source:
     outcome: str
     site: str
     predictors: str
+    time: str = ""
+    horizons: tuple = ()
 
     @property
     def columns(self):
@@ -60,6 +62,38 @@ SOURCES = {
         "Live.PTB N.qualifying.teeth BL.GE BL..BOP BL.PD.avg BL.CAL.avg Group",
     ),
 }
+
+
+TIMED = {
+    "lung": Source(
+        "lung.csv", "status", "inst", "age sex ph.ecog ph.karno pat.karno meal.cal wt.loss", "time", (180, 365, 730)
+    ),
+    "breast2": Source(
+        "breast2.csv", "status", "cohort", "age meno size grade nodes pgr er hormon", "time", (365, 1095, 1826)
+    ),
+    "tcga_kirc": Source(
+        "tcga_kirc.csv",
+        "DSS",
+        "tss",
+        "age_at_initial_pathologic_diagnosis gender race ajcc_pathologic_tumor_stage histological_grade "
+        "initial_pathologic_dx_year",
+        "OS.time",
+        (365, 1095, 1826),
+    ),
+    "ist": Source("ist.csv.gz", "DIED", "COUNTRY", SOURCES["ist"].predictors, "TD", (14, 180)),
+}
+
+
+def load_timed(name, folder):
+    """A table of the predictors, `event`, `time` and `site`. In tcga_kirc, event 2 is a death from another cause."""
+    source = TIMED[name]
+    table = pd.read_csv(Path(folder, source.file), na_values=["[Not Available]", "[Discrepancy]", "GX"])
+    table = table.dropna(subset=[source.outcome, source.time, source.site]).replace({"RXHEP": "H"}, "M")
+    event = table[source.outcome] - (name == "lung")
+    if name == "tcga_kirc":
+        event = 2 * table["OS"] - event
+    columns = {"event": event.astype(int), "time": table[source.time], "site": table[source.site]}
+    return table[source.columns].assign(**columns).reset_index(drop=True)
 
 
 def load(name, folder):

@@ -10,7 +10,10 @@ os.environ.update(dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL
 
 
 def race(*jobs, repeats=5):
-    """Each job's median CPU seconds. They take turns, after one turn each to warm up. A turn lasts 30 ms or more."""
+    """Each job's median CPU seconds. They take turns, after one turn each to warm up. A turn lasts 30 ms or more.
+
+    With no repeats, that first turn is the one timed.
+    """
     times = [[] for _ in jobs]
     for _ in range(repeats + 1):
         for job, taken in zip(jobs, times, strict=True):
@@ -19,7 +22,7 @@ def race(*jobs, repeats=5):
                 job()
                 calls += 1
             taken.append((time.process_time() - start) / calls)
-    return [median(taken[1:]) for taken in times]
+    return [median(taken[1:] or taken) for taken in times]
 
 
 def process(*arguments):

@@ -15,7 +15,7 @@ from soundrisk.cohort import read_cohort
 from soundrisk.estimate import Z95
 from soundrisk.pooling import pool
 from soundrisk.settings import Mends, Reading, Roles
-from soundrisk.validation import score
+from soundrisk.validation import HeldOut, score
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import cohorts
@@ -34,7 +34,7 @@ def risks():
 
 def scores_of(table):
     cohort = read_cohort(table, Roles(outcome="y", site="site", predictors=["p"]), Mends(), Reading())
-    return score(cohort, table.p.to_numpy(), cohort.site.codes)
+    return score(cohort, *cohort.endpoints, HeldOut(table.p.to_numpy(), None, {}, {}, {}, {}), cohort.site.codes)
 
 
 def benchmark_cohort(name):

@@ -153,7 +153,7 @@ def test_a_site_confounds_an_odds_ratio_no_more():
     found = {}
     for site in "COUNTRY", None:
         study = quick(path, outcome="dead_or_dep", site=site, predictors=columns)
-        found[site] = ratios.odds_ratios(study._findings.cohort).predictors[0].lines[1].estimate
+        found[site] = ratios.adjusted_ratios(study._findings.cohort).predictors[0].lines[1].estimate
     assert found == pytest.approx({None: 0.55, "COUNTRY": 0.86}, abs=0.01)
 
 

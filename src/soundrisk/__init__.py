@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from soundrisk import metrics
     from soundrisk.errors import DataError, DataWarning, FitError, SoundriskError
-    from soundrisk.linear import LogisticRisk, check_separation
+    from soundrisk.linear import LinearSurvival, LogisticRisk, check_separation
     from soundrisk.store import load, save
     from soundrisk.studies import Study, predict, study
 
@@ -14,6 +14,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "FitError",
+    "LinearSurvival",
     "LogisticRisk",
     "SoundriskError",
     "Study",
@@ -30,6 +31,7 @@ _HOMES = {
     "DataError": "errors",
     "DataWarning": "errors",
     "FitError": "errors",
+    "LinearSurvival": "linear",
     "LogisticRisk": "linear",
     "SoundriskError": "errors",
     "Study": "studies",

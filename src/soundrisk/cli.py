@@ -68,7 +68,14 @@ def study(
 
 @app.command(sort_key=2)
 def predict(
-    model: Path, data: Path, /, *, out: Path, mends: MendOptions = None, reading: ReadingOptions = None
+    model: Path,
+    data: Path,
+    /,
+    *,
+    out: Path,
+    horizon: list[float] | None = None,
+    mends: MendOptions = None,
+    reading: ReadingOptions = None,
 ) -> None:
     """Write a risk for each row of a table, from a saved model.
 
@@ -80,11 +87,15 @@ def predict(
         The new patients, in any format that study reads. The study's missing codes and recodings apply by themselves.
     out
         The CSV file to write.
+    horizon
+        For a time-to-event model, the time by which the risk is wanted. Repeat it for several. Default: the study's.
     """
     from soundrisk import studies
     from soundrisk.text import count
 
-    predictions = studies.predict(model, data, **asdict(mends or Mends()), **asdict(reading or Reading()))
+    predictions = studies.predict(
+        model, data, horizon=horizon, **asdict(mends or Mends()), **asdict(reading or Reading())
+    )
     studies.write_predictions(predictions, out.expanduser())
     print(f"Wrote {count(len(predictions), 'risk')} to {out}")
 

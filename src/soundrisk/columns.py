@@ -84,6 +84,8 @@ class Conventions:
     id: str | None = None
     thousands: str | None = None
     rules: dict[str, Rule] = field(default_factory=dict)
+    time: str | None = None
+    horizons: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

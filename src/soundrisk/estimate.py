@@ -1,14 +1,15 @@
 """A figure with its 95% interval: what every metric and every pooling returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from math import erfc, nan, sqrt
 from statistics import NormalDist
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
+from scipy.special import chdtrc, expit, logit
 
 from soundrisk.arrays import Floats
 
@@ -56,6 +57,34 @@ class Difference(Estimate):
     def p(self) -> float:
         """The two-sided p-value for no difference."""
         return erfc(abs(self.z) / sqrt(2))
+
+
+@dataclass(frozen=True, eq=False)
+class ChiSquare:
+    """A test of calibration. Where there is none, `chi2` and `p` are NaN, and `reason` says why."""
+
+    chi2: float = nan
+    df: int = 0
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    reason: str = ""
+
+    @property
+    def p(self) -> float:
+        """Small where the risks disagree with what happened."""
+        return float(chdtrc(self.df, self.chi2))
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """What was observed and expected in each group."""
+        return pd.DataFrame(self.columns)
+
+    def __repr__(self) -> str:
+        return f"ChiSquare(chi2={self.chi2}, df={self.df}, p={self.p}, reason={self.reason!r})"
+
+
+def standard_error(values: Floats) -> float:
+    """Of the mean; NaN for a single value."""
+    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else nan
 
 
 def wilson(share: Floats, rows: ArrayLike) -> tuple[Floats, Floats]:

@@ -1,6 +1,10 @@
 """Outcomes and risks as the numerical code wants them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
@@ -12,7 +16,7 @@ RISK_FLOOR = 1e-10
 
 def binary(y: ArrayLike) -> Floats:
     """A yes/no outcome as 0 and 1."""
-    values = _vector(y, "y", "Code it as 0 and 1, or as False and True.")
+    values = vector(y, "y", "Code it as 0 and 1, or as False and True.")
     wrong = np.flatnonzero((values != 0) & (values != 1))
     if wrong.size:
         raise DataError(
@@ -24,7 +28,7 @@ def binary(y: ArrayLike) -> Floats:
 
 def scores(risk: ArrayLike, rows: int) -> Floats:
     """Numbers that rank the patients, higher for higher risk."""
-    values = _vector(risk, "risk", "Of predict_proba's two columns, pass the second.")
+    values = vector(risk, "risk", "Of predict_proba's two columns, pass the second.")
     if len(values) != rows:
         raise DataError(f"y has {rows:,} rows and risk has {len(values):,}. Give one risk for each patient.")
     gaps = np.flatnonzero(np.isnan(values))
@@ -60,11 +64,34 @@ def ordered_auc(events: Floats, others: Floats) -> float:
     return float(events @ (np.cumsum(others) - others / 2) / (events.sum() * others.sum()))
 
 
-def _vector(values: ArrayLike, name: str, mend: str) -> Floats:
+def same_patients(first: Any, second: Any, names: str) -> None:
+    """Rows are paired by position, so refuse two pandas objects that hold the same labels in another order."""
+    first = next(iter(first.values()), None) if isinstance(first, Mapping) else first
+    if not (isinstance(first, pd.Series | pd.DataFrame) and isinstance(second, pd.Series | pd.DataFrame)):
+        return
+    if len(first) == len(second) and not first.index.equals(second.index) and first.index.isin(second.index).all():
+        raise DataError(
+            f"{names} have unequal indexes: the same labels in another order, from row "
+            f"{np.argmax(first.index != second.index) + 1}. Align them with .loc, or pass .to_numpy() to pair them "
+            "by position."
+        )
+
+
+def numbers(values: Any, name: str, mend: str) -> Floats:
+    """An array, a pandas object or a tensor, on any device, as floats."""
+    if hasattr(values, "detach") and not isinstance(values, pd.Series | pd.DataFrame):
+        values = values.detach().cpu().double().numpy()
+    if getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M"):
+        raise DataError(f"{name} holds dates or durations, whose unit is unclear. {mend}")
     try:
-        array = np.asarray(values, dtype=float)
+        return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} should hold numbers with no gaps ({error}). {mend}") from None
+
+
+def vector(values: Any, name: str, mend: str) -> Floats:
+    """As `numbers`, with one for each patient."""
+    array = numbers(values, name, mend)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or not array.size:

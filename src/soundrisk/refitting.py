@@ -20,8 +20,11 @@ class Refit:
 class Refitter(Protocol):
     """Bound to one table by an estimator's optional method `refitter(X, y, site)`."""
 
-    def __call__(self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
+    def __call__(
+        self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
+    ) -> Refit:
         """Fit from scratch on the `train` rows, each repeated `counts` times, and predict the `score` rows.
 
         With `warm` the solver may start from the fit to all rows. Without it, no other row may affect a single bit.
+        A time-to-event outcome has a column of risks for each of the `times`, NaN past the training rows' follow-up.
         """

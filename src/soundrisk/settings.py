@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from soundrisk.text import suggestion
+from soundrisk.text import suggestion, tidy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +55,15 @@ class Roles:
     Parameters
     ----------
     outcome
-        The column with the yes/no outcome.
+        The column with the yes/no outcome, or with --time each patient's status at that time.
     event
         The outcome's value for the event. Not needed for 0/1, true/false or yes/no.
+    time
+        The column with the time from the start to the event or to the end of follow-up.
+    horizon
+        With --time, the time by which the risk is wanted, in that column's unit. Repeat it for several.
+    competing
+        With --time, a value of the outcome for an event that prevents this one. Repeat it for several.
     site
         The column with the hospital. Each is held out in turn. Without it, validation is internal.
     id
@@ -74,6 +80,9 @@ class Roles:
 
     outcome: str
     event: str | None = None
+    time: str | None = None
+    horizon: list[float] = field(default_factory=list)
+    competing: list[str] = field(default_factory=list)
     site: str | None = None
     id: str | None = None
     ids_within_site: bool = False
@@ -110,6 +119,7 @@ def as_options(pairs: Iterable[tuple[str, Any]]) -> str:
     """Keywords and their values as command-line options, quoted for a shell."""
     words = []
     for keyword, value in pairs:
+        value = tidy(value) if isinstance(value, float) else value
         option = "--" + keyword.replace("_", "-")
         if value is True:
             words.append(option)

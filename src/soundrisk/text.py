@@ -40,6 +40,16 @@ def natural_order(label: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a mark on any that an earlier one has taken."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += "*"
+        found[name] = None
+    return list(found)
+
+
 def count(number: SupportsFloat, noun: str) -> str:
     """'1 row' or '1,200 rows'."""
     return f"{float(number):,.0f} {noun}{'' if number == 1 else 's'}"

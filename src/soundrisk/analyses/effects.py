@@ -11,6 +11,9 @@ from soundrisk.analyses.patients import MOST_LEVELS, common_levels
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
 from soundrisk.design import Categorical, Equation, Numeric, Predictor
+from soundrisk.design.hazards import Hazards
+from soundrisk.linear import LinearModel
+from soundrisk.outcomes import log_odds
 from soundrisk.text import count, number
 
 MOST_CURVES = 60
@@ -36,52 +39,68 @@ class Entry:
     """One predictor's part of the equation, and what it adds to the invented patient's log-odds."""
 
     predictor: Predictor
-    terms: dict[str, float]
+    terms: dict[str, Any]  # a coefficient, or one for each output
     rare_levels: str  # says how many are not named
     seen: str
     value: float | str | None
-    adds: float
+    adds: Any
 
 
 @dataclass(frozen=True)
 class Explained:
     """`effects` has the widest first."""
 
-    intercept: float
+    intercept: Any
     entries: list[Entry]
-    log_odds: float
+    linear: Any  # the invented patient's log-odds, or each cause's level and change
     risk: float
     effects: list[Effect]
+    by_bin: Floats  # of a hazard model: that patient's risk at each cut
+
+    @property
+    def varying(self) -> bool:
+        """Whether a hazard model's effects change with time."""
+        return any(np.any(slopes[1::2]) for entry in self.entries for slopes in entry.terms.values())
 
 
 def explain(findings: Findings) -> Explained | None:
-    """None for a model that is not linear."""
-    equation: Equation | None = getattr(findings.fitted, "equation_", None)
-    if equation is None:
+    """At this endpoint. None for a model that is not linear."""
+    if not isinstance(findings.fitted, LinearModel):
         return None
-    cohort, bootstrap = findings.cohort, findings.first.bootstrap
+    cohort, bootstrap, equation = findings.cohort, findings.first.bootstrap, findings.fitted.equation_
+    hazards: Hazards | None = getattr(findings.fitted, "hazards_", None)
     resampled = bootstrap.equations if bootstrap and bootstrap.used >= FEWEST_RESAMPLES else []
     grids = [_grid(cohort, predictor) for predictor in equation.predictors]
-    # For each model and predictor: its part of the log-odds for the typical patient, at each grid value, and at a gap.
-    parts = [
-        np.array(
-            [model.slopes[at] @ model.predictors[at].basis(_asked(predictor, grid)) for model in (equation, *resampled)]
-        )
-        for at, (predictor, grid) in enumerate(zip(equation.predictors, grids, strict=True))
-    ]
-    typical = np.array([model.intercept for model in (equation, *resampled)]) + sum(part[:, 0] for part in parts)
+    asked = list(map(_asked, equation.predictors, grids))
+
+    def risks(model: Equation | Hazards) -> tuple[list[Floats], Any, Floats]:
+        """Each predictor's part at the values asked, the typical patient's sum of them, and the risks."""
+        own = model.linear if isinstance(model, Hazards) else model
+        parts = [
+            slopes @ it.basis(values) for it, slopes, values in zip(own.predictors, own.slopes, asked, strict=True)
+        ]
+        typical = own.intercept + sum(part[..., 0] for part in parts)
+        linear = np.asarray(typical)[..., None] + np.hstack([part - part[..., :1] for part in parts])
+        horizon = np.array([findings.truth.horizon])
+        return parts, typical, model.risk(linear, horizon)[:, 0] if isinstance(model, Hazards) else expit(linear)
+
+    parts, typical, risk = risks(hazards or equation)
+    refits = np.array([risks(model)[2] for model in resampled]).reshape(-1, len(risk))
+    refits = refits[~np.isnan(refits[:, 0])]
+    band = np.quantile(refits, [0.025, 0.975], axis=0) if len(refits) else np.full((2, len(risk)), np.nan)
+    curves = np.split(np.vstack([risk, band]), np.cumsum(list(map(len, asked)))[:-1], axis=1)
     effects, entries = [], []
-    for predictor, slopes, grid, part in zip(equation.predictors, equation.slopes, grids, parts, strict=True):
-        entries.append(_entry(cohort, predictor, slopes, part[0, 0]))
-        risk = expit(typical[:, None] + part[:, 1:] - part[:, :1])
-        band = np.quantile(risk[1:], [0.025, 0.975], axis=0) if resampled else np.full((2, risk.shape[1]), np.nan)
-        shown = np.vstack([risk[0], band])
-        gap = shown[:, -1] if predictor.indicator and cohort.X[predictor.name].isna().sum() >= SMALLEST_GROUP else None
+    for predictor, slopes, grid, part, curve in zip(
+        equation.predictors, equation.slopes, grids, parts, curves, strict=True
+    ):
+        entries.append(_entry(cohort, predictor, slopes, part[..., 0]))
+        gap = curve[:, -1] if predictor.indicator and cohort.X[predictor.name].isna().sum() >= SMALLEST_GROUP else None
         if len(grid) + (gap is not None) > 1 and len(grid):
-            curve = isinstance(predictor, Numeric) and len(grid) > 2
-            effects.append((np.ptp(part[0, 1:-1]), Effect(predictor.name, grid, curve, shown[:, :-1], gap)))
+            effect = Effect(predictor.name, grid, isinstance(predictor, Numeric) and len(grid) > 2, curve[:, 1:-1], gap)
+            effects.append((np.ptp(log_odds(effect.risk[0])), effect))
     widest = [effect for _, effect in sorted(effects, key=lambda pair: -pair[0])][:MOST_CURVES]
-    return Explained(equation.intercept, entries, typical[0], expit(typical[0]), widest)
+    by_bin = hazards.risk(typical[:, None], hazards.grid.cuts[1:])[0] if hazards else np.empty(0)
+    return Explained(equation.intercept, entries, typical, risk[0], widest, by_bin)
 
 
 def _typical(predictor: Predictor) -> float | str | None:
@@ -110,8 +129,8 @@ def _grid(cohort: Cohort, predictor: Predictor) -> Any:
     return np.linspace(ends[0], ends[1], 60) if np.ptp(ends) else ends[:1]
 
 
-def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: float) -> Entry:
-    terms, value, rare = dict(zip(predictor.terms, slopes.tolist(), strict=True)), _typical(predictor), ""
+def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: Any) -> Entry:
+    terms, value, rare = dict(zip(predictor.terms, slopes.T.tolist(), strict=True)), _typical(predictor), ""
     if isinstance(predictor, Numeric):
         return Entry(predictor, terms, rare, _rounded_range(predictor), value, adds)
     common = common_levels(cohort, cohort.X[predictor.name].array)

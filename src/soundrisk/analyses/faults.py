@@ -20,25 +20,31 @@ def site_faults(scores: Scores, inflation: Mapping[str, float]) -> dict[str, str
 
     `inflation` names the sites to judge, each with the factor by which repeated patients may inflate its variances.
     """
-    typical, everyone = scores.auc.estimate, sum(site["oe"].rows for site in scores.sites.values())
+    typical, everyone = scores.ranking.estimate, sum(site["oe"].rows for site in scores.sites.values())
     p_values = []
     for name, repeats in inflation.items():
         site = scores.sites[name]
         factor = repeats * everyone / (everyone - site["oe"].rows)  # the fit to the other sites has its own error
-        p_values += [_level_p(site, factor), _wald_p(site["slope"], 1, factor), _wald_p(site["auc"], typical, repeats)]
+        p_values += [
+            _level_p(site, factor),
+            _wald_p(site["slope"], 1, factor),
+            _wald_p(site[scores.measure], typical, repeats),
+        ]
     level, spread, ranking = _holm(p_values).reshape(-1, 3).T
     found = {}
     for index, name in enumerate(inflation):
         site = scores.sites[name]
-        oe, slope, auc = site["oe"], site["slope"].estimate, site["auc"].estimate
-        spared = (oe.rows - oe.events) / max(oe.rows - site["expected"].estimate, 1e-9)
+        oe, slope, auc = site["oe"], site["slope"].estimate, site[scores.measure].estimate
+        spared = oe.rows * (1 - oe.rate) / max(oe.rows - site["expected"].estimate, 1e-9)
         faults = []
         if level[index] and (far(oe.estimate) or far(spared)):
             faults.append(f"risks {direction(oe)} ({rates(site)})")
         if spread[index] and far(slope):
             faults.append(f"risks {direction(site['slope'])} (slope {slope:.2f})".replace("slope -", "slope −"))
         if ranking[index] and auc < typical - AUC_TOLERANCE:
-            faults.append(f"ranks patients less well than elsewhere (AUC {auc:.2f})")
+            faults.append(
+                f"ranks patients less well than elsewhere ({'AUC' if scores.measure == 'auc' else 'C-index'} {auc:.2f})"
+            )
         if faults:
             found[name] = "; ".join(faults)
     return dict(sorted(found.items(), key=lambda pair: -_shortfall(scores.sites[pair[0]])))
@@ -63,21 +69,21 @@ def direction(figure: Figure) -> str:
 def rates(site: Site) -> str:
     """The predicted and observed event rates in words."""
     expected = site["expected"]
-    return (
-        f"{percent(expected.estimate / expected.rows)} predicted, {percent(expected.events / expected.rows)} observed"
-    )
+    return f"{percent(expected.estimate / expected.rows)} predicted, {percent(expected.rate)} observed"
 
 
 def distance(site: Site) -> float:
     """Between the predicted and observed event rates, in log-odds."""
     expected = site["expected"]
-    return float(np.ptp(logit((np.array([expected.events, expected.estimate]) + 0.5) / (expected.rows + 1))))
+    return float(
+        np.ptp(logit((np.array([expected.rate * expected.rows, expected.estimate]) + 0.5) / (expected.rows + 1)))
+    )
 
 
 def _shortfall(site: Site) -> float:
     """The log-loss less that of giving everyone the site's own event rate."""
     loss = site["log_loss"]
-    return float(loss.estimate - entr([loss.events / loss.rows, 1 - loss.events / loss.rows]).sum())
+    return float(loss.estimate - entr([loss.rate, 1 - loss.rate]).sum())
 
 
 def _wald_p(figure: Figure, ideal: float, inflation: float) -> float:
@@ -85,12 +91,12 @@ def _wald_p(figure: Figure, ideal: float, inflation: float) -> float:
 
 
 def _level_p(site: Site, inflation: float) -> float:
-    """Wald's test of the CITL, or with few events a binomial test, which is conservative."""
+    """Wald's test of the CITL, or else a binomial test among as many patients as the rate is worth."""
     expected = site["expected"]
-    if site["citl"].known:
+    if "citl" in site and site["citl"].known:
         return _wald_p(site["citl"], 0, inflation)
     rate = expected.estimate / expected.rows
-    events, others = expected.events / inflation, (expected.rows - expected.events) / inflation
+    events, others = np.array([expected.rate, 1 - expected.rate]) * expected.effective / inflation
     as_many = betainc(events, others + 1, rate) if events else 1
     as_few = betainc(others, events + 1, 1 - rate) if others else 1
     return float(2 * min(as_many, as_few))

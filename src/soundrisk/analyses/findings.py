@@ -8,6 +8,7 @@ import numpy as np
 
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
+from soundrisk.endpoint import Endpoint
 from soundrisk.linear.sample import collinear_in_words
 from soundrisk.text import count, listing
 from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores
@@ -32,9 +33,10 @@ class Validated:
 
 @dataclass(frozen=True)
 class Findings:
-    """The validated models, and the first of them fitted on every row."""
+    """The models validated at one endpoint, and the first of them fitted on every row."""
 
     cohort: Cohort
+    truth: Endpoint
     folds: Folds
     models: list[Validated]
     fitted: Any
@@ -44,6 +46,11 @@ class Findings:
     def first(self) -> Validated:
         """The model that is saved and that the verdict is about."""
         return self.models[0]
+
+    @cached_property
+    def risk(self) -> Floats:
+        """The first model's held-out risks."""
+        return self.first.held_out.at(self.truth)
 
     @cached_property
     def fold_counts(self) -> list[dict[str, Any]]:
@@ -67,9 +74,8 @@ class Findings:
     @cached_property
     def event_rate_risk(self) -> Floats:
         """The held-out risks of a model with no predictors: each fold's training event rate."""
-        rates = [
-            it["training_events"] / it["training_rows"] if it["training_rows"] else np.nan for it in self.fold_counts
-        ]
+        trained = (self.folds.split(fold)[0] for fold in range(len(self.folds.names)))
+        rates = [self.truth[rows].rate if rows.size else np.nan for rows in trained]
         return np.array(rates)[self.folds.of_row]
 
     @cached_property
@@ -93,6 +99,11 @@ class Findings:
             texts.append("Fewer than three sites have enough events, so nothing was pooled.")
         elif across.few:
             texts.append(f"With only {across.sites} sites, the prediction intervals are uninformative.")
+        sites = self.first.scores.sites.items()
+        if short := [name for name, own in sites if own["expected"].note.startswith("not estimable")]:
+            texts.append(f"Not estimable at {listing(short, 12)}: follow-up is too short there, or at all other sites.")
+        if cohort.horizons[1:] and across.method != "internal":
+            texts = [f"At horizon {self.truth.horizon:g}: {text[0].lower()}{text[1:]}" for text in texts]
         if cohort.people < len(cohort.y):
             texts.append(
                 f"{count(len(cohort.y), 'row')} come from {count(cohort.people, 'patient')}. Folds and resamples keep "
@@ -104,9 +115,10 @@ class Findings:
     def _model_notices(self, model: Validated, about_columns: bool) -> list[str]:
         held_out, texts = model.held_out, []
         if held_out.failed:
+            lost = np.isin(self.folds.of_row, list(held_out.failed)).sum()
             names = listing(self.folds.names[fold] for fold in held_out.failed)
             texts.append(
-                f"No fit without {names}, whose {count(np.isnan(held_out.risk).sum(), 'row')} have no held-out risk. "
+                f"No fit without {names}, whose {count(lost, 'row')} have no held-out risk. "
                 + next(iter(held_out.failed.values()))
             )
         if held_out.separated:
@@ -132,3 +144,8 @@ class Findings:
                 "optimism may be understated."
             )
         return texts
+
+
+def all_notices(views: list[Findings]) -> list[Notice]:
+    """Those of every endpoint, each once."""
+    return list(dict.fromkeys(notice for findings in views for notice in findings.notices))

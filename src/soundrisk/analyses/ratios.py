@@ -1,23 +1,28 @@
-"""Odds ratios by Firth's method, adjusted for the site and for each other, in a coding that reads well."""
+"""Odds or hazard ratios by Firth's method, adjusted for the site and for each other, in a coding that reads well."""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from soundrisk.analyses.patients import common_levels, site_groups
-from soundrisk.arrays import Flags
+from soundrisk.analyses.patients import common_levels
+from soundrisk.arrays import Flags, Ints
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
-from soundrisk.design import Design, Recipe, encode
+from soundrisk.design import Coded, Design, Recipe, encode
 from soundrisk.errors import DataWarning, FitError
+from soundrisk.linear.hazards import HazardProblem, Settings
 from soundrisk.linear.sample import Sample
 from soundrisk.linear.unshrunk import Unshrunk
 from soundrisk.text import count, number
 
-MOST_TERMS = 400
+MOST_TERMS = 1_000
+MOST_CELLS = 2e8  # terms times rows
+BINS = 10
+_PER_BIN = 500  # multiplications that take as long as one patient's bin
 MOST_WORK = 2e10  # multiplications in a round of the profile limits, past which they take minutes
 _SITE = "site"  # predictors go by their position, so that no name can clash
 
@@ -47,12 +52,14 @@ class PredictorRatios:
 
 @dataclass(frozen=True)
 class Ratios:
-    """The table, or the `reason` why there is none. `sites` is 0 where there was none to adjust for."""
+    """The table, or the `reason` why there is none. `exact` withholds no estimate, and is for study.json."""
 
-    predictors: list[PredictorRatios]
-    sites: int = 0
+    name: str
+    predictors: list[PredictorRatios] = field(default_factory=list)
+    sites: bool = False
     profile: bool = True
     reason: str = ""
+    exact: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,31 +70,47 @@ class _Recoded:
     lines: list[tuple[str, str | None, Flags | None]]
 
 
-def odds_ratios(cohort: Cohort) -> Ratios:
-    """One model with a linear term for each number, a term for each level and gap, and an intercept for each site."""
-    names, group = site_groups(cohort)
+def adjusted_ratios(cohort: Cohort) -> Ratios:
+    """One model with a linear term for each number, a term for each level and gap, and one for each site."""
+    name, rows = "Hazard ratio" if cohort.followup else "Odds ratio", len(cohort.y)
+    site = np.zeros(rows, np.intp) if cohort.site is None else cohort.site.codes
     recoded = [_recode(cohort, column) for _, column in cohort.X.items()]
     reported = sum(ending is not None for it in recoded for _, ending, _ in it.lines)
-    terms, rows = reported + max(len(names), 1), len(cohort.y)
-    if terms > min(rows / 2, MOST_TERMS):
-        return Ratios([], reason=f"{count(terms, 'term')} are too many for {count(rows, 'row')}")
+    terms = reported + int(site.max()) + 1
+    if terms > min(rows / 2, MOST_TERMS, MOST_CELLS / rows):
+        return Ratios(name, reason=f"{count(terms, 'term')}, with the sites', are too many for {count(rows, 'row')}")
     # The site comes first, so that a predictor which merely marks sites is the one left out as collinear.
-    columns = [encode(_SITE, pd.Series(pd.Categorical(group, np.argsort(-np.bincount(group)))))]
+    columns = [encode(_SITE, pd.Series(pd.Categorical(site, np.argsort(-np.bincount(site)))))]
     columns += [encode(str(place), it.column) for place, it in enumerate(recoded)]
-    by_site, ones = np.argsort(group, kind="stable"), np.ones(rows)
-    design = Design(columns, by_site, ones, Recipe(splines=False, indicators=True, reference=True))
-    profile = (rows * reported**2 + terms**3) * reported <= MOST_WORK
+    work = rows * (reported**2 + _PER_BIN * BINS * bool(cohort.followup)) + terms**3
+    profile = work * reported <= MOST_WORK
     try:
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            fit = Unshrunk("firth", Sample(design, cohort.y[by_site], ones, 0 * ones), by_site)
+            fit = _firth(cohort, columns, np.argsort(site, kind="stable"))
             table = fit.table([column.name for column in columns[1:]], profile=profile)
     except FitError:
-        return Ratios([], reason="the fit did not converge")
-    predictors = []
-    for place, (name, it) in enumerate(zip(cohort.X.columns, recoded, strict=True)):
+        return Ratios(name, reason="the fit did not converge")
+    predictors, exact = [], []
+    for place, (column, it) in enumerate(zip(cohort.X.columns, recoded, strict=True)):
         found = table.reindex([f"{place}{ending}" for _, ending, _ in it.lines])
-        predictors.append(PredictorRatios(name, list(_lines(cohort, it, found)), found["joint_p"].max()))
-    return Ratios(predictors, len(names), profile)
+        lines = list(_lines(cohort, it, found))
+        joint = found["joint_p"].max() if sum(line.estimate > 0 for line in lines) > 1 else nan
+        predictors.append(PredictorRatios(column, lines, joint))
+        numbers = found[["odds_ratio", "odds_ratio_low", "odds_ratio_high", "p"]].to_numpy().tolist()
+        exact += [
+            {"predictor": column, "term": line.label, **dict(zip(("ratio", "low", "high", "p"), own, strict=True))}
+            for line, own in zip(lines, numbers, strict=True)
+            if np.isfinite(own).all()
+        ]
+    return Ratios(name, predictors, bool(site.any()), profile, exact=exact)
+
+
+def _firth(cohort: Cohort, columns: list[Coded], rows: Ints) -> Unshrunk:
+    recipe, ones = Recipe(splines=False, indicators=True, reference=True), np.ones(len(rows))
+    if cohort.followup is None:
+        return Unshrunk("firth", Sample(Design(columns, rows, ones, recipe), cohort.y[rows], ones), rows)
+    problem = HazardProblem(columns, cohort.followup, Settings("firth", recipe, "cloglog", BINS, varying=False))
+    return problem.fit(rows, ones, ordered=True, causes=1).unshrunk[0]
 
 
 def _recode(cohort: Cohort, column: pd.Series) -> _Recoded:
@@ -125,14 +148,15 @@ def _round_step(column: pd.Series) -> float:
 
 
 def _lines(cohort: Cohort, recoded: _Recoded, found: pd.DataFrame) -> Iterator[Ratio]:
-    counted = [members for _, _, members in recoded.lines if members is not None]
-    small = [cohort.people_in(np.flatnonzero(members)) < SMALLEST_GROUP for members in counted]
-    for (label, ending, members), term in zip(recoded.lines, found.itertuples(), strict=True):
+    small = [it is not None and cohort.people_in(np.flatnonzero(it)) < SMALLEST_GROUP for _, _, it in recoded.lines]
+    for (label, ending, members), term, few in zip(recoded.lines, found.itertuples(), small, strict=True):
         # Beside a small group, the other counts would give its own away.
         rows, events = (nan, nan) if members is None or any(small) else (members.sum(), cohort.y[members].sum())
         if ending is None:
             yield Ratio(label, rows=rows, events=events, note="reference")
         elif np.isnan(term.coef):
-            yield Ratio(label, rows=rows, events=events, note="follows from the site or other terms")
+            yield Ratio(label, rows=rows, events=events, note="follows from other terms")
+        elif few or small[0]:  # its ratio would tell these patients' outcomes
+            yield Ratio(label, note=f"under {SMALLEST_GROUP} patients{' in the reference' * (not few)}")
         else:
             yield Ratio(label, term.odds_ratio, term.odds_ratio_low, term.odds_ratio_high, term.p, rows, events)

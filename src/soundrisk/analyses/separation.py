@@ -78,7 +78,7 @@ def _validated(findings: Findings, estimator: LogisticRisk) -> tuple[HeldOut, Sc
             return model.held_out, model.scores
     refit = validation.refitter_for(estimator, findings.cohort, compared=True)
     held_out = validation.hold_out(refit, findings.folds, label="comparison", show_progress=findings.show_progress)
-    return held_out, validation.score(findings.cohort, held_out.risk, findings.folds.of_row)
+    return held_out, validation.score(findings.cohort, findings.truth, held_out, findings.folds.of_row)
 
 
 def _in_cohort(cohort: Cohort, found: Separated, predictors: list[str]) -> list[str]:
@@ -99,7 +99,7 @@ def _groups(cohort: Cohort, groups: list[PureGroup]) -> list[str]:
     """The largest groups with their counts. Of a small one, neither the value nor the outcome is told."""
     large = sorted((group for group in groups if _may_be_named(cohort, group)), key=lambda group: -group.patients)
     small = Counter(group.predictor for group in groups if not _may_be_named(cohort, group))
-    sentences = list(map(str, large[:MOST_SENTENCES]))
+    sentences = [group.told("patient" if cohort.people == len(cohort.y) else "row") for group in large[:MOST_SENTENCES]]
     if len(large) > MOST_SENTENCES:
         sentences.append(f"The same holds in {count(len(large) - MOST_SENTENCES, 'smaller group')}.")
     if small:
@@ -121,12 +121,17 @@ def _in_folds(findings: Findings, known: list[PureGroup], separated: dict[int, S
     cohort, sentences = findings.cohort, []
     old = {group.condition for group in known}
     for fold, found in separated.items():
-        parts = _groups(cohort, [group for group in found.groups if group.condition not in old])
+        held = np.flatnonzero(findings.folds.of_row == fold)
+        new = [group for group in found.groups if group.condition not in old]
+        # With the cohort's counts, a fold's would tell of the few such patients at the held-out site.
+        safe = [group for group in new if cohort.people_in(held[group.holds(cohort.X.iloc[held])]) >= SMALLEST_GROUP]
+        parts = _groups(cohort, safe)
+        if others := dict.fromkeys(group.predictor for group in new if not any(group is it for it in safe)):
+            parts.append(f"A value of {listing(others, 12)} goes with one outcome only.")
         if not known and found.unexplained.size:
-            parts.append(
-                f"Several predictors together give away {count(cohort.people_in(found.unexplained), 'outcome')}."
-            )
+            parts.append(f"Several predictors together give away {count(len(found.unexplained), 'outcome')}.")
         if parts:
-            sentences.append(f"Without {findings.folds.names[fold]}: {parts[0][0].lower()}{' '.join(parts)[1:]}")
+            name = findings.folds.names[fold] if cohort.people_in(held) >= 3 * SMALLEST_GROUP else "one small fold"
+            sentences.append(f"Without {name}: {parts[0][0].lower()}{' '.join(parts)[1:]}")
     more = len(sentences) - MOST_SENTENCES
     return sentences[:MOST_SENTENCES] + [f"The like happens in {count(more, 'more fold')}."] * (more > 0)

@@ -50,10 +50,10 @@ class Verdict:
 def verdict(findings: Findings) -> Verdict:
     """Judge the study's first model."""
     cohort, scores = findings.cohort, findings.first.scores
-    risk, rate = findings.first.held_out.risk, findings.event_rate_risk
+    risk, rate = findings.risk, findings.event_rate_risk
 
     def against_rate(rows: Ints | slice) -> Figure:
-        return differences(cohort.y[rows], risk[rows], rate[rows], "event rate", ["log_loss"])["log_loss"]
+        return differences(findings.truth[rows], risk[rows], rate[rows], "event rate", ["log_loss"])["log_loss"]
 
     judged = {
         name: rows
@@ -78,7 +78,7 @@ def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str
     tally = f" It did better at {wins} of the {count(len(gains), 'site')} compared." * bool(gains)
     if difference.estimate + Z95 * difference.se * inflation**0.5 < 0:
         # A few sites' event rates can line up with their patients' mean values by luck, however many the patients.
-        within = scores.overall.get("auc_within_site")
+        within = scores.overall.get(f"{scores.measure}_within_site")
         if within and within.estimate - Z95 * within.se * inflation**0.5 <= 0.5:
             detail = f"It gained over {plain}, but within a site it ranked patients no better than chance.{tally}"
             return Answer(question, "mixed", "Not clearly", detail)
@@ -126,21 +126,26 @@ def _holds(scores: Scores, failing: int, beats: Answer) -> tuple[Tone, str, str,
 
 
 def _ranking(scores: Scores) -> str:
+    which = "the one with the event" if scores.measure == "auc" else "the one whose event came first"
     return (
-        f" Of two patients{' at one site' * bool(scores.sites)}, one with the event and one without, it gave the first "
-        f"the higher risk {scores.auc.estimate:.0%} of the time."
-    ) * scores.auc.known
+        f" Of two patients{' at one site' * bool(scores.sites)} who fared differently, it gave {which} the higher risk "
+        f"{scores.ranking.estimate:.0%} of the time."
+    ) * scores.ranking.known
 
 
 def _fails(scores: Scores, faults: dict[str, str], judged: list[str]) -> Answer:
     question, sites = "Where does it fail?", scores.sites
     if not sites:
         return Answer(question, "mixed", "Not tested", "That takes patients with an outcome at two or more sites.")
-    small = sum(not figures["citl"].known for figures in sites.values())
+    unjudged = sum(not figures["expected"].known for figures in sites.values())
+    small = sum(not figures["auc"].known for figures in sites.values()) - unjudged
     detail = f"At {small} of {len(sites)} sites the events are too few to show any but a gross fault." * bool(small)
+    detail = f"{detail} {count(unjudged, 'site')} could not be judged at all.".strip() if unjudged else detail
     if faults:
         return Answer(question, "bad", f"At {count(len(faults), 'site')}", detail)
-    if large := [name for name in judged if sites[name]["citl"].known]:
+    if large := [name for name in judged if sites[name]["auc"].known]:
         worst = max(large, key=lambda name: distance(sites[name]))
         detail = f"The site furthest off was {worst} ({rates(sites[worst])}), within chance or tolerance. {detail}"
-    return Answer(question, "mixed" if small > len(sites) / 2 else "good", "No clear failure", detail.strip())
+    return Answer(
+        question, "mixed" if small + unjudged > len(sites) / 2 else "good", "No clear failure", detail.strip()
+    )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Flags, Ints
+from soundrisk.cohort import timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
 from soundrisk.cohort.outcome import event_levels
 from soundrisk.cohort.predictors import Predictors
@@ -13,6 +14,7 @@ from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules, named_columns, with_labels
 from soundrisk.columns import Rule, as_levels, holds_numbers
 from soundrisk.errors import DataError
+from soundrisk.followup import Followup
 from soundrisk.settings import Mends, Reading, Roles
 from soundrisk.tables import Data, Table, read_table
 from soundrisk.text import count, level_key, listing
@@ -24,26 +26,35 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     """Read and audit a cohort. Whatever only the user can settle is asked in one `DataError`."""
     if roles.predictors and roles.exclude:
         raise DataError("Give --predictors or --exclude, not both. To drop a predictor, take it out of --predictors.")
+    timing.check_roles(roles)
     labels = [name for name in (roles.site, roles.id) if name]
     listed = [name for entry in (*roles.predictors, *roles.exclude) for name in entry.split(",")]
     literal = [name for entry in roles.categorical for name in (entry, *entry.split(","))]
-    table = read_table(data, reading, names=[roles.outcome, *labels, *listed], text=[*labels, *literal, *mends.columns])
+    names = [*filter(None, (roles.outcome, roles.time)), *labels, *listed]
+    table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns])
 
     outcome = table.find(roles.outcome, "named in --outcome")
-    site_column = table.find(roles.site, "named in --site") if roles.site else None
-    id_column = table.find(roles.id, "named in --id") if roles.id else None
-    taken = [name for name in (outcome, site_column, id_column) if name]
+    time_column, site_column, id_column = (
+        table.find(name, f"named in --{role}") if (name := getattr(roles, role)) else None
+        for role in ("time", "site", "id")
+    )
+    taken = [name for name in (outcome, time_column, site_column, id_column) if name]
     named = named_columns(table, roles.predictors, "--predictors")
     for name in taken:
         if taken.count(name) > 1 or name in named:
-            raise DataError(f"Column '{name}' has two roles. Name it once: as outcome, site, ID or predictor.")
-    rules = column_rules(table, mends, outcome, [site_column, id_column])
+            raise DataError(f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID or predictor.")
+    rules = column_rules(table, mends, outcome, [time_column, site_column, id_column])
 
     levels = as_levels(table.column(outcome), rules[outcome])
     value_labels = table.labels.get(outcome, {})
-    events = event_levels(outcome, levels, roles.event, value_labels)
+    questions: list[Question] = []
+    events, competing = _coding(outcome, levels, roles, value_labels, questions)
     kept = levels.codes >= 0
     dropped = {f"no outcome in '{outcome}'": int((~kept).sum())}
+    if time_column:
+        times = timing.read_times(table, time_column, rules[time_column], kept, questions)
+        dropped[f"no time in '{time_column}'"] = int((kept & np.isnan(times)).sum())
+        kept &= times >= 0
     site, lost = None, []
     if site_column:
         rules[site_column] = with_labels(table, site_column, rules[site_column])
@@ -52,14 +63,12 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
         kept &= site.codes >= 0
         lost = site.categories[np.bincount(site.codes[kept], minlength=len(site.categories)) == 0]
         site = _checked_sites(site_column, site[kept].remove_unused_categories())
-    questions = [events] if isinstance(events, Question) else []
-    # While the coding is in question, the commonest value against the rest serves to look for leaks.
-    events = [pd.Series(levels).mode()[0]] if isinstance(events, Question) else events
     y = levels[kept].isin(events).astype(float)
-    if np.ptp(y) == 0:
-        raise DataError(f"All rows that have a site have the same outcome in '{outcome}'. A model needs both.")
+    if not y.any() or (y.all() and not time_column):
+        raise DataError(f"All rows that are left have the same outcome in '{outcome}'. A model needs both.")
+    followup = Followup(times[kept], y.astype(np.intp) + 2 * levels[kept].isin(competing)) if time_column else None
 
-    predictors = Predictors(table, rules, kept, y, site)
+    predictors = Predictors(table, rules, kept, y, site, followup)
     predictors.read(
         [name for name in table.names if name not in taken],
         named=named,
@@ -71,9 +80,18 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
         raise unanswered(questions + predictors.questions, table.name)
     X = predictors.frame()
 
-    non_events = [level for level in levels.categories if level not in events]
-    event, non_event = (" or ".join(value_labels.get(level, level) for level in side) for side in (events, non_events))
-    uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
+    horizons = timing.check_horizons(roles.horizon, followup, time_column) if followup and time_column else []
+
+    non_events = [level for level in levels.categories if level not in (*events, *competing)]
+    event, non_event, rival = (
+        " or ".join(value_labels.get(it, it) for it in side) for side in (events, non_events, competing)
+    )
+    if time_column:
+        meanings = {"is the event": event, "competes with it": rival, "is censored": non_event}
+        note = "; ".join(f"'{value}' {meaning}" for meaning, value in meanings.items() if value)
+        uses = [ColumnUse(outcome, "outcome", "status", note), ColumnUse(time_column, "time", "number")]
+    else:
+        uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
     notices = _drop_notices(table, dropped, site_column, rules)
     if len(lost):
         notices.append(Notice(f"No row has an outcome at {listing(lost)}, so the study says nothing about that."))
@@ -83,8 +101,8 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     if id_column:
         patient = _patients(table.column(id_column)[kept], rules[id_column], site, roles.ids_within_site, notices)
         uses.append(ColumnUse(id_column, "patient ID", note="numbered within each site" * roles.ids_within_site))
-    # New patients' outcomes are read by the same rule, which ends in 0 or 1.
-    coding = {level: str(int(level in events)) for level in levels.categories}
+    # New patients' outcomes are read by the same rule, which ends in 0, 1 or 2.
+    coding = {level: str((level in events) + 2 * (level in competing)) for level in levels.categories}
     by_key = {level_key(level): code for level, code in coding.items()}
     earlier = {old: by_key.get(level_key(new), "") for old, new in rules[outcome].recode.items()}
     rules[outcome] = replace(rules[outcome], recode=coding | earlier)
@@ -104,7 +122,26 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
         dropped={reason: rows for reason, rows in dropped.items() if rows},
         uses=uses + predictors.uses,
         notices=notices + predictors.notices,
+        followup=followup,
+        time_column=time_column,
+        horizons=horizons,
+        competing=rival,
     )
+
+
+def _coding(
+    name: str, levels: pd.Categorical, roles: Roles, labels: dict[str, str], questions: list[Question]
+) -> tuple[list[str], list[str]]:
+    """The levels for the event and for competing ones."""
+    found = (
+        timing.status_levels(name, levels, roles, labels)
+        if roles.time
+        else event_levels(name, levels, roles.event, labels)
+    )
+    if isinstance(found, Question):
+        questions.append(found)
+        return [pd.Series(levels).mode()[0]], []  # meanwhile, the commonest value against the rest serves to find leaks
+    return found if isinstance(found, tuple) else (found, [])
 
 
 def _checked_sites(name: str, site: pd.Categorical) -> pd.Categorical:

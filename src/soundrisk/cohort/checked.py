@@ -1,12 +1,15 @@
 """The cohort after its audit, with every decision that was made about it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import Rule
+from soundrisk.endpoint import ByHorizon, Endpoint
+from soundrisk.followup import Followup
 from soundrisk.tables import Table
 
 SMALLEST_GROUP = 10  # the report describes no smaller group of patients
@@ -28,7 +31,7 @@ class ColumnUse:
     """What became of one column of the file."""
 
     name: str
-    role: str  # outcome, site, patient ID, predictor or left out
+    role: str  # outcome, time, site, patient ID, predictor or left out
     kind: str = ""
     note: str = ""
 
@@ -52,6 +55,15 @@ class Cohort:
     dropped: dict[str, int]  # rows by reason
     uses: list[ColumnUse]
     notices: list[Notice]
+    followup: Followup | None  # its cause 1 is `y`, and 2 is any competing one
+    time_column: str | None
+    horizons: list[float]
+    competing: str
+
+    @cached_property
+    def endpoints(self) -> list[Endpoint]:
+        """What risks are judged against: the yes/no outcome, or the status at each horizon."""
+        return [ByHorizon(self.followup, it) for it in self.horizons] if self.followup else [Endpoint(self.y)]
 
     @property
     def people(self) -> int:

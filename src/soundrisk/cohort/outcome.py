@@ -7,7 +7,7 @@ from soundrisk.cohort.questions import Question
 from soundrisk.errors import DataError
 from soundrisk.text import count, level_key, listing, tidy
 
-_NO, _YES = {"0", "no"}, {"1", "yes"}  # true and false have the keys 1 and 0
+NO, YES = {"0", "no"}, {"1", "yes"}  # true and false have the keys 1 and 0
 
 
 def event_levels(name: str, levels: pd.Categorical, event: str | None, labels: dict[str, str]) -> list[str] | Question:
@@ -15,30 +15,33 @@ def event_levels(name: str, levels: pd.Categorical, event: str | None, labels: d
     values = list(levels.categories)
     rows = np.bincount(levels.codes[levels.codes >= 0], minlength=len(values))
     keys = [level_key(value) for value in values]
-    tally = listing(
-        (f"'{value}' ({count(size, 'row')})" for value, size in zip(values, rows, strict=True)), quote=False
-    )
-    plain = set(keys) <= _NO | _YES
+    tally = tally_of(levels)
+    plain = set(keys) <= NO | YES
     if not values:
         raise DataError(f"The outcome '{name}' is empty in every row. Name the column that holds it with --outcome.")
-    if len(values) == 1 or (plain and not (set(keys) & _NO and set(keys) & _YES)):
+    if len(values) == 1 or (plain and not (set(keys) & NO and set(keys) & YES)):
         raise DataError(f"The outcome '{name}' only holds {tally}. A model needs patients with and without the event.")
     if len(values) > 2 and not plain:
         return _third_value(name, levels, rows, tally)
     if event is None and plain:
-        return [value for value, key in zip(values, keys, strict=True) if key in _YES]
+        return [value for value, key in zip(values, keys, strict=True) if key in YES]
     if event is None:
         likeliest = [1, 0] if keys[0].isdigit() else np.argsort(rows).tolist()  # the higher code, or the rarer word
         return Question(
             f"The outcome '{name}' holds {tally}. Which is the event?",
             {f"If '{labels.get(values[index], values[index])}'": [("event", values[index])] for index in likeliest},
         )
-    wanted = next((side for side in (_NO, _YES) if plain and level_key(event) in side), {level_key(event)})
+    wanted = next((side for side in (NO, YES) if plain and level_key(event) in side), {level_key(event)})
     chosen = [value for value, key in zip(values, keys, strict=True) if key in wanted]
     chosen = chosen or [value for value in values if level_key(labels.get(value, value)) == level_key(event)]
     if not chosen:
         raise DataError(f"The outcome '{name}' never holds '{tidy(event)}', only {tally}. Give --event one of those.")
     return chosen
+
+
+def tally_of(levels: pd.Categorical) -> str:
+    """'0' (80 rows) and '1' (20 rows)."""
+    return listing((f"'{value}' ({count(size, 'row')})" for value, size in levels.value_counts().items()), quote=False)
 
 
 def _third_value(name: str, levels: pd.Categorical, rows: np.ndarray, tally: str) -> Question:
@@ -49,7 +52,7 @@ def _third_value(name: str, levels: pd.Categorical, rows: np.ndarray, tally: str
         f"The outcome '{name}' should have two values, but holds {tally}. Row {first + 1} holds '{levels[first]}'."
     )
     if len(odd) > 5:
-        raise DataError(f"{finding} Name a yes/no column with --outcome.")
+        raise DataError(f"{finding} Name a yes/no column with --outcome. A time goes in --time.")
     return Question(
         finding,
         {

@@ -14,6 +14,7 @@ from soundrisk.cohort.rules import with_labels
 from soundrisk.cohort.values import holds_dates, read_predictor, spells_dates
 from soundrisk.columns import Rule, holds_numbers
 from soundrisk.errors import DataError
+from soundrisk.followup import Followup
 from soundrisk.tables import Table
 from soundrisk.text import count, level_key, listing, tidy
 
@@ -22,8 +23,15 @@ class Predictors:
     """Gathers the predictors, and the uses, notices and questions that reading them gives rise to."""
 
     def __init__(
-        self, table: Table, rules: dict[str, Rule], kept: Flags, y: Floats, site: pd.Categorical | None
+        self,
+        table: Table,
+        rules: dict[str, Rule],
+        kept: Flags,
+        y: Floats,
+        site: pd.Categorical | None,
+        followup: Followup | None,
     ) -> None:
+        self.followup = followup
         self.table, self.rules, self.kept, self.y, self.site = table, rules, kept, y, site
         self.site_codes = None if site is None else site.codes.astype(np.intp)
         self.columns: dict[str, Floats | pd.Categorical] = {}  # as long as the table, so that rows keep their numbers
@@ -96,7 +104,7 @@ class Predictors:
             if not trusted:
                 return reason
             self.notices.append(Notice(f"Predictor '{name}' was used as asked, but {reason}."))
-        if reason := screens.leak(tally, self.y):
+        if reason := screens.leak(tally, self.y) or screens.time_leak(tally, self.followup):
             if not trusted:
                 self.questions.append(_leak_question(name, reason))
                 return "a likely leak"

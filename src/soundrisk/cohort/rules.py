@@ -20,7 +20,7 @@ def named_columns(table: Table, lists: Iterable[str], option: str) -> list[str]:
 
 
 def column_rules(table: Table, mends: Mends, outcome: str | None, labels: Sequence[str | None]) -> dict[str, Rule]:
-    """Each column's rule. `labels` are the site and ID columns, where a number is a name and never a missing code."""
+    """Each column's rule. `labels` are the time, site and ID columns, where a whole number is no general code."""
     missing: dict[str, list[str]] = {name: [] for name in table.names}
     keep: dict[str, list[str]] = {name: [] for name in table.names}
     recode: dict[str, dict[str, str]] = {name: {} for name in table.names}

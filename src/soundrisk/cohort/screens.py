@@ -12,6 +12,7 @@ import pandas as pd
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort.checked import SMALLEST_GROUP, Notice
+from soundrisk.followup import Followup
 from soundrisk.outcomes import ordered_auc
 
 LEAK_AUC = 0.95
@@ -105,9 +106,25 @@ def leak(tally: Tally, y: Floats) -> str | None:
     return f"it predicts the outcome almost perfectly by itself (AUC {area:.2f})" if area > LEAK_AUC else None
 
 
+def time_leak(tally: Tally, followup: Followup | None) -> str | None:
+    """How the column gives away the time of follow-up, if it does."""
+    if followup is None or tally.text or len(tally.codes) < _ENOUGH or len(tally.values) < 5:
+        return None
+    time, place = followup.time[tally.present], followup.place[tally.present]
+    same = tally.values[tally.codes] == time
+    if same.mean() > 0.3 and len(np.unique(time[same])) >= _ENOUGH / 2:
+        return f"it equals the time of follow-up in {same.mean():.0%} of its rows"
+    # Among the censored, the date of entry tells the time of follow-up without any leak.
+    ended = followup.cause[tally.present] > 0
+    if ended.sum() < _ENOUGH or not (np.ptp(place[ended]) and np.ptp(tally.codes[ended])):
+        return None
+    agreement = abs(pd.DataFrame({"value": tally.codes[ended], "time": place[ended]}).corr("spearman").iloc[0, 1])
+    return f"it puts the events in almost perfect order (correlation {agreement:.2f})" if agreement > LEAK_AUC else None
+
+
 def pure_level(name: str, tally: Tally, y: Floats) -> Notice | None:
     """A large group whose outcomes are all the same, far beyond chance."""
-    if not tally.text and len(tally.values) > 10:
+    if y.all() or (not tally.text and len(tally.values) > 10):
         return None
     log_chance = np.select(
         [tally.events == tally.rows, tally.events == 0], [np.log(y.mean()), np.log1p(-y.mean())], 0

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,10 @@ from soundrisk.text import count, listing
 
 @dataclass(frozen=True)
 class Equation:
-    """The intercept, and for each predictor the coefficients of its terms."""
+    """The intercept, and for each predictor the coefficients of its terms. A leading axis stands for many outputs."""
 
     predictors: Sequence[Predictor]
-    intercept: float
+    intercept: Any
     slopes: Sequence[Floats]
 
     @property
@@ -34,7 +35,7 @@ class Equation:
 
     def __call__(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
         """The linear predictor, from raw columns under the predictors' names."""
-        total = np.full(len(table), self.intercept)
+        total = np.add.outer(self.intercept, np.zeros(len(table)))
         for predictor, slopes in zip(self.predictors, self.slopes, strict=True):
             if not slopes.size:
                 continue
@@ -42,7 +43,7 @@ class Equation:
             if isinstance(predictor, Categorical):
                 levels = as_levels(column, rule.extended(Rule(keep=predictor.levels)))
                 _warn_of_unseen(predictor, levels)
-                total += (slopes @ predictor.basis([*levels.categories, None]))[levels.codes]
+                total += (slopes @ predictor.basis([*levels.categories, None]))[..., levels.codes]
             else:
                 total += slopes @ predictor.basis(as_numbers(column, rule))
         return total
@@ -57,5 +58,5 @@ def _warn_of_unseen(predictor: Categorical, levels: pd.Categorical) -> None:
             f"(the first is row {rows[0] + 1}), which the model has not seen. "
             f"It predicts for them as for '{predictor.fill}', the commonest level.",
             DataWarning,
-            stacklevel=5,
+            stacklevel=6,
         )

@@ -4,9 +4,11 @@ Columns are coded once, as distinct values and a code per row. A fold then learn
 them on the distinct values, and spreads them over its rows by look-up: it never sorts or touches text again.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,9 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import ANY_NOTATION, Rule, as_levels, as_numbers
 from soundrisk.design.equation import Equation
-from soundrisk.design.predictors import INTERCEPT, Categorical, Group, Numeric, Predictor
+from soundrisk.design.predictors import INTERCEPT, Categorical, Numeric, Predictor
 from soundrisk.errors import DataError
+from soundrisk.text import distinct
 
 MAX_LEVELS = 1_000
 MAX_TERMS = 5_000
@@ -76,13 +79,8 @@ def check_size(terms: int, rows: int) -> None:
 class _Block:
     """One column's part of a design: standardised terms = `scaling` · (basis − `centre`)."""
 
-    predictor: Predictor
-    groups: list[Group]
-    basis: Floats
     centre: Floats
     scaling: Floats
-    codes: Ints  # of the training rows
-    gaps: float  # among them
 
 
 class Design:
@@ -92,25 +90,33 @@ class Design:
     penalty suits them all. A spline's terms are made orthogonal to its linear term and to each other.
     """
 
-    def __init__(self, columns: Sequence[Coded], rows: Ints, weight: Floats, recipe: Recipe) -> None:
-        self.columns = columns
-        self.blocks = [_learn(column, rows, weight, recipe) for column in columns]
-        self.groups = np.array([-1, *(group for block in self.blocks for group in block.groups)])
-        ends = 1 + np.cumsum([len(block.groups) for block in self.blocks])
-        self.spans = [slice(end - len(block.groups), end) for block, end in zip(self.blocks, ends, strict=True)]
-        self.predictors = [block.predictor for block in self.blocks]
-        self.filled = {block.predictor.name: block.gaps for block in self.blocks if block.gaps}
+    def __init__(
+        self, columns: Sequence[Coded], rows: Ints, weight: Floats, recipe: Recipe, *, scoring: bool = False
+    ) -> None:
+        """Only a design for `scoring` keeps what `log_odds` needs, which can take as much memory as the matrix."""
+        self.columns, learnt = columns, deque(_learn(column, rows, weight, recipe) for column in columns)
+        self.predictors = [predictor for predictor, _, _ in learnt]
+        self.filled = {predictor.name: float(counts[-1]) for predictor, _, counts in learnt if counts[-1]}
+        groups = [list(predictor.terms.values()) for predictor in self.predictors]
+        self.groups = np.array([-1, *chain(*groups)])
+        self.spans = list(starmap(slice, pairwise(accumulate(map(len, groups), initial=1))))
         check_size(len(self.groups), len(rows))
         self.matrix = np.empty((len(self.groups), len(rows)))
         self.matrix[0] = 1
-        for block, span in zip(self.blocks, self.spans, strict=True):
-            table = block.scaling @ (block.basis - block.centre[:, None])
-            np.take(table, block.codes, axis=1, out=self.matrix[span], mode="clip")
+        self.blocks: list[_Block] = []
+        self.bases: list[Floats] = []
+        for column, span in zip(columns, self.spans, strict=True):
+            predictor, codes, counts = learnt.popleft()
+            basis = predictor.basis(column.values)
+            block = _standardise(predictor, basis, counts, recipe)
+            np.take(block.scaling @ (basis - block.centre[:, None]), codes, axis=1, out=self.matrix[span], mode="clip")
+            self.blocks.append(block)
+            self.bases += [basis] * scoring
 
     @cached_property
     def names(self) -> list[str]:
         """The intercept and every term, in the matrix's order."""
-        return [INTERCEPT, *(term for block in self.blocks for term in block.predictor.terms)]
+        return distinct([INTERCEPT, *(term for predictor in self.predictors for term in predictor.terms)])
 
     def conversion(self) -> Floats:
         """The matrix that takes coefficients of the standardised terms to the user's units."""
@@ -129,22 +135,23 @@ class Design:
         """For each column where it happens, how many of these rows have a level that no training row has."""
         counts = {
             column.name: int(np.count_nonzero((predictor.positions(column.values) == -2).take(column.codes[rows])))
-            for column, predictor in zip(self.columns, (block.predictor for block in self.blocks), strict=True)
+            for column, predictor in zip(self.columns, self.predictors, strict=True)
             if isinstance(predictor, Categorical) and len(predictor.levels) < len(column.values) - 1
         }
         return {name: rows for name, rows in counts.items() if rows}
 
     def log_odds(self, equation: Equation, rows: Ints | slice) -> Floats:
         """The equation's value for any rows of the coded table, trained on or not."""
-        parts = zip(self.columns, self.blocks, equation.slopes, strict=True)
-        total: Any = equation.intercept
-        for column, block, slopes in parts:
+        parts = zip(self.columns, self.bases, equation.slopes, strict=True)
+        total = np.asarray(equation.intercept)[..., None]
+        for column, basis, slopes in parts:
             # Summed term by term: a matrix product could round differently when other rows bring other values.
-            total = total + (slopes[:, None] * block.basis).sum(axis=0).take(column.codes[rows])
+            total = total + (slopes[..., None] * basis).sum(axis=-2).take(column.codes[rows], axis=-1)
         return total
 
 
-def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> _Block:
+def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> tuple[Predictor, Ints, Floats]:
+    """The predictor, the training rows' codes, and their count of each value."""
     codes = column.codes.take(rows)
     counts = np.bincount(codes, weight, len(column.values)).astype(float, copy=False)
     predictor: Predictor
@@ -156,22 +163,24 @@ def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> _Block:
         predictor = Numeric.learn(
             column.name, column.values, counts, spline=recipe.splines, indicator=recipe.indicators
         )
-    basis = predictor.basis(column.values)
-    groups = list(predictor.terms.values())
+    return predictor, codes, counts
+
+
+def _standardise(predictor: Predictor, basis: Floats, counts: Floats, recipe: Recipe) -> _Block:
     seen = np.flatnonzero(counts > 0)
     share = counts[seen] / counts[seen].sum()
     observed = basis.take(seen, axis=1)
     centre = observed @ share
     if isinstance(predictor, Categorical) and recipe.reference:
         centre[centre < 0.25] = 0  # such a term is well conditioned as it is, and its zeros save work
-    scaling = np.eye(len(groups))
+    scaling = np.eye(len(basis))
     if isinstance(predictor, Numeric) and predictor.varies:
-        size = len(groups) - predictor.indicator
+        size = len(basis) - predictor.indicator
         if np.count_nonzero(counts[:-1]) == 2:
             scaling[0, 0] = 1 / np.ptp(observed[0])
         else:
             scaling[:size, :size] = _whitening((observed[:size] - centre[:size, None]) * np.sqrt(share)) / 2
-    return _Block(predictor, groups, basis, centre, scaling, codes, float(counts[-1]))
+    return _Block(centre, scaling)
 
 
 def _whitening(terms: Floats) -> Floats:

@@ -25,6 +25,7 @@ class Group(IntEnum):
     LINEAR = 0
     NONLINEAR = 1
     MISSING = 2
+    TIME = 3
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,24 @@
 """Logistic regression as a scikit-learn estimator."""
 
-import warnings
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from soundrisk import inputs
+from soundrisk import inputs, outcomes
 from soundrisk.arrays import Floats
-from soundrisk.cohort.codes import extreme_values
-from soundrisk.columns import Conventions, Predictors, as_numbers
-from soundrisk.design import INTERCEPT, Numeric, Recipe, design_of
-from soundrisk.errors import DataError, DataWarning
+from soundrisk.design import INTERCEPT, design_of
+from soundrisk.errors import DataError
+from soundrisk.linear.base import LinearModel
 from soundrisk.linear.problem import Problem, fit
-from soundrisk.linear.sample import collinear_in_words
 from soundrisk.linear.unshrunk import Unshrunk
-from soundrisk.text import listing
-
-METHODS = ("ridge", "firth", "flic", "flac", "ml")
 
 
-class LogisticRisk(ClassifierMixin, BaseEstimator):
+class LogisticRisk(ClassifierMixin, LinearModel):
     """Logistic regression for risks that hold in new patients.
 
     It takes a DataFrame as it comes, with text and gaps, and learns fills, knots, levels and penalties in `fit`.
@@ -51,7 +45,7 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
     equation_ : the coefficients with each column's fill, knots, levels and training range.
     """
 
-    __metadata_request__fit: ClassVar = {"site": True}
+    METHODS = ("ridge", "firth", "flic", "flac", "ml")
 
     def __init__(self, method: str = "ridge", *, splines: bool | str = "auto", indicators: bool | str = "auto") -> None:
         self.method = method
@@ -64,17 +58,15 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
         table = inputs.training_table(X)
         classes, outcome = inputs.two_classes(y, table.rows)
         weight = inputs.frequencies(sample_weight, table.rows)
-        shift = inputs.per_row(offset, table.rows, "offset", 0.0)
+        shift = None if offset is None else inputs.per_row(offset, table.rows, "offset", 0.0)
+        outcomes.same_patients(y, X, "X and y")
         rows = np.flatnonzero(weight)
-        data = (outcome, weight, shift) if len(rows) == table.rows else (outcome[rows], weight[rows], shift[rows])
-        found = fit(self.method, design_of(table, rows, data[1], recipe), rows, data)
-        inputs.note_columns(self, table.names, named=table.named)
+        if len(rows) < table.rows:
+            outcome, weight, shift = outcome[rows], weight[rows], None if shift is None else shift[rows]
+        found = fit(self.method, design_of(table, rows, weight, recipe), rows, (outcome, weight, shift))
         self.classes_, self.equation_, self.penalties_ = classes, found.equation, found.penalties
-        self.collinear_ = found.unshrunk.sample.collinear if found.unshrunk else {}
-        self.conventions_, self.has_offset_ = Conventions(), offset is not None
-        self._summary: Unshrunk | pd.DataFrame | None = found.unshrunk
-        if found.unshrunk:
-            self._warn(found.unshrunk, table)
+        self.has_offset_ = offset is not None
+        self._finish(table, [found.unshrunk] if found.unshrunk else [])
         return self
 
     def refitter(self, X: pd.DataFrame, y: Floats, site: Any = None, *, compared: bool = False) -> Problem:
@@ -89,9 +81,8 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "equation_")
         if self.has_offset_ and offset is None:
             raise DataError("This model was fitted with an offset, so it needs one to predict. Pass offset=..., or 0.")
-        names, needed = ([part.name for part in parts] for parts in (self.equation_.predictors, self.equation_.used))
-        table = inputs.new_table(self, X, names, needed)
-        return self.equation_(table, self.conventions_.rules) + inputs.per_row(offset, len(table), "offset", 0.0)
+        linear = self._linear(X)
+        return linear + inputs.per_row(offset, len(linear), "offset", 0.0)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """A row for each patient: the probability of no event, and the risk."""
@@ -110,12 +101,10 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
         work theirs out at the first call. docs/logistic.md describes the columns.
         """
         check_is_fitted(self, "equation_")
-        if isinstance(fitted := self._summary, Unshrunk):
-            self._summary, self.equation_ = fitted.table(), fitted.equation
-        if self._summary is None:
-            terms = pd.Index([INTERCEPT, *self.term_names_], name="term")
-            return pd.DataFrame({"coef": np.append(self.intercept_, self.coef_)}, index=terms)
-        return cast(pd.DataFrame, self._summary).copy(deep=False)
+        if tables := self._settle():
+            return tables[0].copy(deep=False)
+        terms = pd.Index([INTERCEPT, *self.term_names_], name="term")
+        return pd.DataFrame({"coef": np.append(self.intercept_, self.coef_)}, index=terms)
 
     @property
     def coef_(self) -> Floats:
@@ -129,33 +118,10 @@ class LogisticRisk(ClassifierMixin, BaseEstimator):
     def term_names_(self) -> list[str]:
         return self.equation_.names
 
-    def _recipe(self) -> Recipe:
-        if self.method not in METHODS:
-            raise DataError(f"There is no method {self.method!r}. The methods are {listing(METHODS)}.")
-        ridge = self.method == "ridge"
-        switches = {"splines": self.splines, "indicators": self.indicators}
-        for name, value in switches.items():
-            if value not in ("auto", True, False):
-                raise DataError(f"{name} should be 'auto', True or False, not {value!r}.")
-        splines, indicators = (ridge if value == "auto" else bool(value) for value in switches.values())
-        return Recipe(splines, indicators, reference=not ridge)
-
-    def _warn(self, fitted: Unshrunk, table: Predictors) -> None:
-        if self.collinear_:
-            warnings.warn(f"Left out as collinear: {collinear_in_words(self.collinear_)}.", DataWarning, stacklevel=3)
-        if fitted.firth and fitted.firth.delicate:
-            for name in (part.name for part in self.equation_.used if isinstance(part, Numeric)):
-                if notice := extreme_values(name, as_numbers(table.frame()[name])):
-                    warnings.warn(str(notice), DataWarning, stacklevel=3)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Until its summary is worked out, a model holds its training rows. A pickle must not.
-        if isinstance(getattr(self, "_summary", None), Unshrunk):
-            self.summary()
-        return super().__getstate__()
+    def _reread(self, unshrunk: list[Unshrunk]) -> None:
+        self.equation_ = unshrunk[0].equation
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags

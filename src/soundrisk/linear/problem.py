@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import expit
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.design import AnyDesign, Design, Equation, Group, Recipe, encode
+from soundrisk.design import AnyDesign, Design, Equation, Recipe, encode
 from soundrisk.errors import FitError
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.sample import Sample
 from soundrisk.linear.unshrunk import Unshrunk
 from soundrisk.refitting import Refit
+from soundrisk.solver.binomial import Binomial
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def fit(
     method: str,
     design: AnyDesign,
     rows: Ints,
-    data: tuple[Floats, Floats, Floats],
+    data: tuple[Floats, Floats, Floats | None],
     *,
     start: RidgeFit | None = None,
     stop: bool = False,
@@ -39,9 +40,9 @@ def fit(
     if data[0].min() == data[0].max():
         raise FitError("The training rows hold only one class of outcome.")
     if method == "ridge":
-        ridge = fit_ridge(design, *data, start)
-        penalties = {group.name.lower(): float(ridge.tau[group] ** -2) for group in Group if group in design.groups}
-        return Fit(design.equation(ridge.coef), penalties, ridge)
+        likelihood = Binomial(design.matrix, *data, rough=True)
+        ridge = fit_ridge(likelihood, design.names, design.groups, likelihood.start(), start)
+        return Fit(design.equation(ridge.coef), ridge.penalties, ridge)
     unshrunk = Unshrunk(method, Sample(design, *data), rows, stop=stop)
     return Fit(unshrunk.equation, unshrunk=unshrunk)
 
@@ -53,7 +54,9 @@ class Problem:
         self.columns = [encode(name, table[name]) for name in table.columns]
         self.y, self.method, self.recipe, self.stop = y, method, recipe, stop
 
-    def __call__(self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
+    def __call__(
+        self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
+    ) -> Refit:
         design, found = self._fit(train, counts, self._start if warm and self.method == "ridge" else None)
         separation = found.unshrunk and found.unshrunk.separation
         return Refit(
@@ -65,8 +68,8 @@ class Problem:
         )
 
     def _fit(self, rows: Ints, weight: Floats, start: RidgeFit | None = None) -> tuple[Design, Fit]:
-        design = Design(self.columns, rows, weight, self.recipe)
-        data = self.y[rows], weight, np.zeros(len(rows))
+        design = Design(self.columns, rows, weight, self.recipe, scoring=True)
+        data = self.y[rows], weight, None
         return design, fit(self.method, design, rows, data, start=start, stop=self.stop)
 
     @cached_property

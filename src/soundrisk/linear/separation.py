@@ -1,5 +1,6 @@
 """Separation, in the user's own names."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from soundrisk.linear.sample import Sample, collinear_in_words
 from soundrisk.solver.separation import Cone, separating_cone
 from soundrisk.text import count, listing, number
 
+_RELATIONS: dict[str, Any] = {"is": operator.eq, "is over": operator.gt, "is under": operator.lt}
 _FATES = {0: "finite", 1: "+inf", -1: "-inf"}
 
 
@@ -28,19 +30,30 @@ class PureGroup:
     rows: Ints
     patients: float
     event: bool
+    with_gaps: bool  # which were filled with such a value
 
     @property
     def condition(self) -> str:
         """'site' is 'Case'."""
         value = self.value
         shown = "missing" if value is None else f"'{value}'" if isinstance(value, str) else number(value, 6)
-        return f"'{self.predictor}' {self.relation} {shown}"
+        return f"'{self.predictor}' {self.relation} {shown}{' or missing' * self.with_gaps}"
+
+    def holds(self, table: pd.DataFrame) -> Flags:
+        """Which rows of a table with the same columns meet the condition."""
+        column = table[self.predictor]
+        met = column.isna() if self.value is None else _RELATIONS[self.relation](column, self.value)
+        return (met | (column.isna() & self.with_gaps)).to_numpy()
+
+    def told(self, noun: str) -> str:
+        """As a sentence about patients, or about rows."""
+        if self.patients == 1:
+            return f"The one {noun} whose {self.condition} {'had' if self.event else 'did not have'} the event."
+        share = "All" if self.event else "None of the"
+        return f"{share} {self.patients:,.10g} {noun}s whose {self.condition} had the event."
 
     def __str__(self) -> str:
-        if self.patients == 1:
-            return f"The one patient whose {self.condition} {'had' if self.event else 'did not have'} the event."
-        share = "All" if self.event else "None of the"
-        return f"{share} {self.patients:,.10g} patients whose {self.condition} had the event."
+        return self.told("patient")
 
 
 @dataclass(frozen=True)
@@ -86,7 +99,11 @@ class Separation:
         for predictor, value, relation, members in _candidates(sample) if self._cone else ():
             if members.any() and np.ptp(outcomes := sample.y[members]) == 0 and self._perfect[members].all():
                 patients = float(sample.weight[members].sum())
-                found.append(PureGroup(predictor, value, relation, self._rows[members], patients, bool(outcomes[0])))
+                fill = next(it.fill for it in sample.design.predictors if it.name == predictor)
+                gaps = predictor in sample.filled and value is not None and bool(_RELATIONS[relation](fill, value))
+                found.append(
+                    PureGroup(predictor, value, relation, self._rows[members], patients, bool(outcomes[0]), gaps)
+                )
         return found
 
     @cached_property
@@ -122,6 +139,8 @@ class Separation:
     def __repr__(self) -> str:
         dropped = self._sample.collinear
         aside = [f"Left out as collinear: {collinear_in_words(dropped)}."] * bool(dropped)
+        if constant := [it.name for it in self._sample.design.predictors if not it.terms]:
+            aside.append(f"Left out as constant or empty: {listing(constant)}.")
         if not self:
             return " ".join(["No separation: maximum likelihood has a finite estimate.", *aside])
         weight = self._sample.weight
@@ -152,7 +171,7 @@ def check_separation(X: Any, y: Any, *, sample_weight: Any = None) -> Separation
     weight = inputs.frequencies(sample_weight, table.rows)
     rows = np.flatnonzero(weight)
     design = design_of(table, rows, weight[rows], Recipe(splines=False, indicators=False, reference=True))
-    return Separation(Sample(design, outcome[rows], weight[rows], np.zeros(len(rows))), rows)
+    return Separation(Sample(design, outcome[rows], weight[rows]), rows)
 
 
 def _candidates(sample: Sample) -> Iterator[tuple[str, Any, Any, Flags]]:
@@ -182,5 +201,6 @@ def _ends(predictor: Numeric, term: np.ndarray, y: np.ndarray) -> Iterator[tuple
         if lower.max() <= upper.min():
             cut = (lower.max() + upper.min()) / 2
             value = float(np.interp(cut, [least, most], [predictor.low or 0, predictor.high or 0]))
+            value = round(value, 11 - int(np.log10((predictor.high or 0) - (predictor.low or 0)))) + 0.0
             yield predictor.name, value, "is under", term < cut
             yield predictor.name, value, "is over", term > cut

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,6 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.design import Equation
 from soundrisk.errors import DataWarning, FitError
 from soundrisk.estimate import Z95
-from soundrisk.linear.sample import Sample
 from soundrisk.linear.separation import Separation
 from soundrisk.solver import fits
 from soundrisk.solver.binomial import Binomial
@@ -22,18 +22,22 @@ from soundrisk.solver.profile import Profiler, Surface
 from soundrisk.solver.rank import well_conditioned
 from soundrisk.text import listing
 
-STOP = 25  # Newton steps, as in R's glm
+STOP = 25  # Newton steps, the most that R's glm takes
+LEVEL = 0.1  # two maxima that differ by less in height are as good as tied
 STANDARD_ERRORS = "from the plain Fisher information, not the augmented one"
 
 
 class Unshrunk:
-    """One such fit. With `stop`, maximum likelihood on separated data ends after 25 steps, and is no error."""
+    """One such fit. With `stop`, maximum likelihood on separated data ends after 25 steps, and is no error.
 
-    def __init__(self, method: str, sample: Sample, rows: Ints, *, stop: bool = False) -> None:
+    `sample` is a `Sample`, or for a hazard model a `HazardSample`.
+    """
+
+    def __init__(self, method: str, sample: Any, rows: Ints, *, stop: bool = False) -> None:
         self.method, self.sample = method, sample
         self.separation: Separation | None = None
         self.firth: fits.FirthFit | None = None
-        self.plain = self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, sample.offset)
+        self.plain = self.likelihood = sample.likelihood
         if method == "ml":
             self.coef = self._maximum_likelihood(rows, stop)
         else:
@@ -57,7 +61,7 @@ class Unshrunk:
         information = self.likelihood(self.coef).information
         covariance = conversion @ np.linalg.inv(information) @ conversion.T
         coef, se = conversion @ self.coef, np.sqrt(covariance.diagonal())
-        profiler = Profiler(self._surface(information))
+        profiler = Profiler(surface := self._surface(information))
         low, high, chi2, degrees, joint = found = np.full((5, size), np.nan)
         wald = np.array([coef - Z95 * se, coef + Z95 * se, (coef / se) ** 2])
         found[:3, asked] = profiler.each(conversion[asked]) if profile and asked else wald[:, asked]
@@ -76,10 +80,17 @@ class Unshrunk:
             tests = chdtrc(1, chi2), *np.exp([coef, low, high]), chi2, degrees, chdtrc(degrees, joint)
         numbers[:-2, sample.kept], numbers[-2:] = (coef, se, low, high, *tests), sample.counts
         failed = np.isnan(low + high + chi2) | (np.isnan(joint) & (degrees > 0))
-        notes = self._notes(set(sample.kept[asked][failed[asked]].tolist()))
+        remarks = dict.fromkeys(sample.kept[asked][failed[asked]].tolist(), "a limit or test did not converge")
+        for place in np.flatnonzero((chi2 > 1.001 * Z95**2) & (low < 0) & (high > 0)):
+            remarks[sample.kept[place]] = "the profile has several peaks: 0 fails its test, yet lies between the limits"
+        for other in surface.maxima[1:]:
+            if surface.careful(other).value > profiler.top - LEVEL:
+                for place in np.flatnonzero(np.abs((rival := conversion @ other) - coef) > se / 10):
+                    remarks[sample.kept[place]] = f"a second maximum fits about as well, with {rival[place]:.4g}"
+        notes = self._notes(remarks)
         # The penalty depends on the terms' units, and others report it in the user's.
         units = np.log(np.abs(conversion.diagonal())).sum() if self.method in ("firth", "flic") else 0
-        return summary_table(sample.design.names, numbers, notes, profiler.top - float(units))
+        return summary_table(sample.names, numbers, notes, profiler.top - float(units))
 
     def _maximum_likelihood(self, rows: Ints, stop: bool) -> Floats:
         found, finite = fits.try_ml(self.likelihood)
@@ -101,7 +112,9 @@ class Unshrunk:
         if self.method == "flic":
             self.coef = fits.refit_intercept(self.plain, firth.coef)
             # With the correction taken off the offset, this is Firth's estimate, and has its intervals.
-            shifted = sample.offset - (self.coef[0] - firth.coef[0])
+            shifted = np.full(len(sample.y), firth.coef[0] - self.coef[0]) + (
+                0 if sample.offset is None else sample.offset
+            )
             self.likelihood = Binomial(sample.matrix, sample.y, sample.weight, shifted)
         elif self.method == "flac":
             self.likelihood = fits.with_added_covariate(self.plain, firth.coef)
@@ -109,7 +122,7 @@ class Unshrunk:
 
     def _surface(self, information: Floats) -> Surface:
         plain = self.likelihood
-        quick = Binomial(plain.design, plain.y, plain.weight, plain.offset, rough=True, fits=len(self.coef))
+        quick = plain.altered(rough=True, fits=len(self.coef))
         quick = quick if quick.rough and well_conditioned(information) else plain
         if self.firth is None or self.method == "flac":
             return Surface(quick, plain, [self.coef], len(plain.y), plain.bends)
@@ -127,15 +140,17 @@ class Unshrunk:
         found = fits.converged(fits.climb(self.likelihood, higher), "Firth's method") - (self.coef - self.firth.coef)
         self._from_firth(replace(self.firth, maxima=[found, *self.firth.maxima], delicate=True))
 
-    def _notes(self, failed: set[int]) -> list[str]:
+    def _notes(self, remarks: dict[int, str]) -> list[str]:
         sample, notes = self.sample, []
-        for place, (term, owner) in enumerate(zip(sample.design.names, sample.owners, strict=True)):
+        for place, (term, owner) in enumerate(zip(sample.names, sample.owners, strict=True)):
             if term in sample.collinear:
                 notes.append(f"left out: it follows from {listing(sample.collinear[term], 4) or 'the intercept'}")
-            elif place in failed:
-                notes.append("a limit or test did not converge")
+            elif term in sample.remarks:
+                notes.append(sample.remarks[term])
+            elif place in remarks:
+                notes.append(remarks[place])
             else:
-                gaps = sample.design.filled.get(owner)
+                gaps = sample.filled.get(owner)
                 notes.append(f"gaps filled: {gaps:,.10g}" if gaps else "")
         return notes
 

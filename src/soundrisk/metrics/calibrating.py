@@ -1,13 +1,16 @@
 """Calibration as a few numbers: are the risks too high or too low, too extreme or too timid?"""
 
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
 from soundrisk.arrays import Floats
+from soundrisk.endpoint import ByHorizon, endpoint
 from soundrisk.estimate import LOG, Estimate
+from soundrisk.metrics.cox import cox_slope
 from soundrisk.metrics.ranking import ONE_OUTCOME
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.newton import maximise
@@ -28,49 +31,63 @@ class Calibration(Estimate):
     clipped: int = 0
 
 
-def calibration(y: ArrayLike, risk: ArrayLike, *, ci: bool = True) -> Calibration:
+def calibration(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True
+) -> Calibration:
     """The calibration slope, calibration-in-the-large and O:E together."""
-    y = outcomes.binary(y)
-    risk = outcomes.risks(risk, len(y))
-    intercept, slope = recalibration(y, outcomes.log_odds(risk), np.ones(len(y)), ci=ci)
+    truth = endpoint(y, risk, horizon, cause)
+    risk = outcomes.risks(risk, len(truth))
+    if isinstance(truth, ByHorizon):
+        intercept = in_the_large = Estimate(reason="not defined for a time-to-event outcome: see oe")
+        slope = calibration_slope(truth, risk, ci=ci)
+    else:
+        intercept, slope = recalibration(truth.y, outcomes.log_odds(risk), np.ones(len(truth)), ci=ci)
+        in_the_large = citl(truth.y, risk, ci=ci)
     return Calibration(
         **asdict(slope),
         slope=slope,
         joint_intercept=intercept,
-        citl=citl(y, risk, ci=ci),
-        oe=oe(y, risk, ci=ci),
+        citl=in_the_large,
+        oe=oe(truth, risk, ci=ci),
         clipped=outcomes.clipped(risk),
     )
 
 
-def calibration_slope(y: ArrayLike, risk: ArrayLike, *, ci: bool = True) -> Estimate:
-    """b in logit P(y) = a + b · logit(risk). Under 1 the risks are too extreme; over 1, too timid."""
-    y = outcomes.binary(y)
-    return recalibration(y, outcomes.log_odds(outcomes.risks(risk, len(y))), np.ones(len(y)), ci=ci)[1]
+def calibration_slope(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True
+) -> Estimate:
+    """b in logit P(y) = a + b · logit(risk). Under 1 the risks are too extreme; over 1, too timid.
+
+    At a `horizon` it is the Cox coefficient of log(−log(1 − risk)), or with competing causes Fine and Gray's.
+    """
+    truth = endpoint(y, risk, horizon, cause)
+    risk = outcomes.risks(risk, len(truth))
+    if isinstance(truth, ByHorizon):
+        return Estimate(reason=truth.reason) if truth.reason else cox_slope(truth, risk, ci=ci)
+    return recalibration(truth.y, outcomes.log_odds(risk), np.ones(len(truth)), ci=ci)[1]
 
 
-def citl(y: ArrayLike, risk: ArrayLike, *, ci: bool = True) -> Estimate:
-    """Calibration-in-the-large: a in logit P(y) = a + logit(risk). Above 0 the risks are too low."""
-    y = outcomes.binary(y)
-    log_odds = outcomes.log_odds(outcomes.risks(risk, len(y)))
-    if y.min() == y.max():
+def citl(y: Any, risk: ArrayLike, *, ci: bool = True) -> Estimate:
+    """Calibration-in-the-large, for a yes/no outcome: a in logit P(y) = a + logit(risk). Above 0, risks are too low."""
+    truth = endpoint(y, risk, None)
+    log_odds, ones = outcomes.log_odds(outcomes.risks(risk, len(truth))), np.ones(len(truth))
+    if not (truth.events and truth.others):
         return Estimate(reason=ONE_OUTCOME)
-    ones = np.ones(len(y))
-    return _fit(Binomial(ones[None], y, ones, log_odds), np.zeros(1), ci)[0]
+    return _fit(Binomial(ones[None], truth.y, ones, log_odds), np.zeros(1), ci)[0]
 
 
-def oe(y: ArrayLike, risk: ArrayLike, *, ci: bool = True) -> Estimate:
-    """Observed events over expected ones. Above 1 the risks are too low."""
-    y = outcomes.binary(y)
-    observed, expected = y.sum(), outcomes.risks(risk, len(y)).sum()
-    if not expected:
-        return Estimate(reason="all risks are 0")
-    ratio = float(observed / expected)
+def oe(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True) -> Estimate:
+    """Observed events over expected ones. Above 1 the risks are too low. At a `horizon`, Aalen-Johansen observes."""
+    truth = endpoint(y, risk, horizon, cause)
+    expected = outcomes.risks(risk, len(truth)).mean()
+    if truth.reason or not expected:
+        return Estimate(reason=truth.reason or "all risks are 0")
+    ratio = float(truth.rate / expected)
     if not ci:
         return Estimate(ratio)
-    if y.min() == y.max():
+    if not (truth.events and truth.others):
         return Estimate(ratio, reason=f"{ONE_OUTCOME}, so there is no interval")
-    return Estimate.on_scale(ratio, ratio * np.sqrt((1 - y.mean()) / observed), LOG)
+    return Estimate.on_scale(ratio, ratio * np.sqrt((1 / truth.rate - 1) / truth.effective), LOG)
 
 
 def recalibration(y: Floats, log_odds: Floats, weight: Floats, *, ci: bool) -> list[Estimate]:

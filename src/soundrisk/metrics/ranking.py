@@ -1,52 +1,65 @@
 """Discrimination: how often a patient with the event has a higher risk than one without."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
 from soundrisk.arrays import Floats, Ints
+from soundrisk.endpoint import ByHorizon, Endpoint, endpoint
 from soundrisk.errors import DataError
-from soundrisk.estimate import LOGIT, Estimate
+from soundrisk.estimate import LOGIT, Estimate, standard_error
 
 ONE_OUTCOME = "all patients have the same outcome"
 
 
-def auc(y: ArrayLike, risk: ArrayLike, *, ci: bool = True) -> Estimate:
-    """The area under the ROC curve, with DeLong's standard error and limits on the logit scale.
+def auc(
+    y: Any,
+    risk: ArrayLike,
+    *,
+    horizon: float | None = None,
+    cause: int = 1,
+    ci: bool = True,
+    conservative: bool = False,
+) -> Estimate:
+    """The area under the ROC curve, with limits on the logit scale. At a `horizon`, it is weighted for censoring.
 
     Ties count one half. Higher always means higher risk: a model that ranks backwards scores under 0.5.
+    A `conservative` standard error takes the censoring weights for known.
     """
-    y = outcomes.binary(y)
-    rank = ranks(outcomes.scores(risk, len(y)))
-    if y.min() == y.max():
-        return Estimate(reason=ONE_OUTCOME)
-    area = weighted_auc(rank, y, 1 - y)
-    return _with_limits(area, delong_se(y, placements(y, rank))) if ci else Estimate(area)
+    truth = endpoint(y, risk, horizon, cause, conservative=conservative)
+    rank = ranks(outcomes.scores(risk, len(truth)))
+    if not (truth.events and truth.others):
+        return Estimate(reason=truth.reason or ONE_OUTCOME)
+    area = min(weighted_auc(rank, truth.weight * truth.y, truth.weight * (1 - truth.y)), 1.0)
+    return with_limits(area, auc_error(truth, placements(truth, rank))) if ci else Estimate(area)
 
 
 def auc_within_site(y: ArrayLike, risk: ArrayLike, site: ArrayLike, *, ci: bool = True) -> Estimate:
     """The AUC over pairs of patients from the same site, with the infinitesimal jackknife's standard error."""
     y = outcomes.binary(y)
     rank = ranks(outcomes.scores(risk, len(y)))
-    codes = pd.factorize(np.asarray(site))[0]
-    if len(codes) != len(y) or codes.min() < 0:
-        raise DataError("site should name the site of every patient, with no gaps.")
+    codes = site_codes(site, len(y))
     events, others = np.bincount(codes, y), np.bincount(codes, 1 - y)
     total = events @ others
     if not total:
         return Estimate(reason="no site has both outcomes")
     # Ranked by site and then by risk, a patient is right or wrong about every pair with another site: take those off.
     elsewhere = np.where(y == 1, (np.cumsum(others) - others)[codes], (events.sum() - np.cumsum(events))[codes])
-    right = _concordant(y, ranks(codes * (rank.max() + 1) + rank)) - elsewhere
+    right = _concordant(y, ranks(codes * (rank.max() + 1) + rank), y, 1 - y) - elsewhere
     area = float(right @ y / total)
     influence = (right - area * np.where(y == 1, others[codes], events[codes])) / total
-    return _with_limits(area, float(np.linalg.norm(influence))) if ci else Estimate(area)
+    return with_limits(area, float(np.linalg.norm(influence))) if ci else Estimate(area)
 
 
 def ranks(score: Floats | Ints) -> Ints:
     """Each score's place among the distinct scores."""
-    return np.unique(score, return_inverse=True)[1]
+    order, rank = np.argsort(score), np.zeros(len(score), dtype=np.intp)
+    ordered = score[order]
+    rank[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    return rank
 
 
 def weighted_auc(rank: Ints, events: Floats, others: Floats) -> float:
@@ -54,31 +67,47 @@ def weighted_auc(rank: Ints, events: Floats, others: Floats) -> float:
     return outcomes.ordered_auc(np.bincount(rank, events).astype(float), np.bincount(rank, others).astype(float))
 
 
-def placements(y: Floats, rank: Ints) -> Floats:
+def site_codes(site: ArrayLike, rows: int) -> Ints:
+    """A number for each patient's site."""
+    codes = pd.factorize(np.asarray(site))[0]
+    if len(codes) != rows or codes.min() < 0:
+        raise DataError("site should name the site of every patient, with no gaps.")
+    return codes
+
+
+def placements(truth: Endpoint, rank: Ints) -> Floats:
     """For each patient, the share of the patients with the other outcome who are on the right side of them."""
-    events = y.sum()
-    return _concordant(y, rank) / np.where(y == 1, len(y) - events, events)
+    events, others = truth.weight * truth.y, truth.weight * (1 - truth.y)
+    return _concordant(truth.y, rank, events / events.sum(), others / others.sum())
 
 
-def delong_se(y: Floats, placement: Floats) -> float:
-    """The standard error of an AUC from placements, or of a paired difference from their differences."""
-    groups = placement[y == 1], placement[y == 0]
-    if min(map(len, groups)) < 2:
+def auc_error(truth: Endpoint, placement: Floats) -> float:
+    """The standard error of an AUC from placements, or of a paired difference from their differences.
+
+    It is DeLong's for a yes/no outcome, and from the influence function under censoring.
+    """
+    if min(truth.events, truth.others) < 2:
         return np.nan
+    if isinstance(truth, ByHorizon):
+        shares = truth.weight / np.where(truth.y, truth.rate, 1 - truth.rate)
+        area = (shares * placement) @ truth.y / len(truth)
+        return standard_error(truth.influence(shares * (placement - area)))
+    groups = placement[truth.y == 1], placement[truth.y == 0]
     return float(np.sqrt(sum(group.var(ddof=1) / len(group) for group in groups)))
 
 
-def _concordant(y: Floats, rank: Ints) -> Floats:
-    events, others = np.bincount(rank, y), np.bincount(rank, 1 - y)
+def _concordant(y: Floats, rank: Ints, events: Floats, others: Floats) -> Floats:
+    events, others = (np.bincount(rank, weights).astype(float, copy=False) for weights in (events, others))
     others_below = np.cumsum(others) - others / 2
     events_above = events.sum() - np.cumsum(events) + events / 2
     return np.where(y == 1, others_below[rank], events_above[rank])
 
 
-def _with_limits(area: float, se: float) -> Estimate:
+def with_limits(area: float, se: float) -> Estimate:
+    """On the logit scale, where there are any."""
     if np.isnan(se):
         return Estimate(area, reason="an interval needs two patients with each outcome")
-    if area in (0, 1):
+    if abs(area - 0.5) > 0.5 - 1e-13:
         return Estimate(area, reason="the risks separate the outcomes, so there is no interval")
     if se < 1e-12:
         return Estimate(area, reason="all patients have the same risk, so there is no interval")

@@ -8,6 +8,7 @@ from there never take in a value beyond the window: that keeps them accurate how
 
 from dataclasses import dataclass
 from math import comb, nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
 from soundrisk.arrays import Floats
+from soundrisk.endpoint import Endpoint, endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import Estimate, wilson
 
@@ -32,12 +34,16 @@ class CalibrationError(Estimate):
     emax: float = nan
 
 
-def ici(y: ArrayLike, risk: ArrayLike, *, smoother: str = "loess") -> CalibrationError:
+def ici(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, smoother: str = "loess"
+) -> CalibrationError:
     """The integrated calibration index. It has no interval. `smoother="lowess"` is that of R's rms::val.prob."""
-    windows = _Windows(y, risk, smoother)
-    if len(windows.x) < FEWEST:
-        return CalibrationError(reason=f"a smooth curve needs {FEWEST} patients")
-    distinct, repeats = np.unique(windows.x, return_counts=True)
+    truth = endpoint(y, risk, horizon, cause)
+    risk = outcomes.risks(risk, len(truth))
+    if truth.reason or truth.events + truth.others < FEWEST:
+        return CalibrationError(reason=truth.reason or f"a smooth curve needs {FEWEST} patients with a known outcome")
+    windows = _Windows(truth, risk, smoother)
+    distinct, repeats = np.unique(risk, return_counts=True)
     smooth = np.concatenate(
         [windows.fit(distinct[start : start + _CHUNK])[0] for start in range(0, len(distinct), _CHUNK)]
     )
@@ -46,14 +52,18 @@ def ici(y: ArrayLike, risk: ArrayLike, *, smoother: str = "loess") -> Calibratio
     return CalibrationError(float(distance.mean()), e50=e50, e90=e90, emax=emax)
 
 
-def calibration_curve(y: ArrayLike, risk: ArrayLike, *, points: int = 60, smoother: str = "loess") -> pd.DataFrame:
+def calibration_curve(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, points: int = 60, smoother: str = "loess"
+) -> pd.DataFrame:
     """`observed`, the smoothed event rate, with a pointwise 95% band, at up to `points` values of `risk`.
 
     The curve covers the central 98% of the risks, and is kept within 0 and 1.
+    At a `horizon`, it smooths the patients whose status is known, weighted for censoring.
     """
-    windows = _Windows(y, risk, smoother)
-    if len(windows.x) < FEWEST:
-        raise DataError(f"A calibration curve needs at least {FEWEST} patients.")
+    truth = endpoint(y, risk, horizon, cause)
+    if truth.reason or truth.events + truth.others < FEWEST:
+        raise DataError(f"A calibration curve needs at least {FEWEST} patients whose outcome is known.")
+    windows = _Windows(truth, outcomes.risks(risk, len(truth)), smoother)
     first, last = np.quantile(windows.x, [0.01, 0.99], method="nearest")
     even = np.linspace(first, last, points)
     grid = np.unique(
@@ -69,19 +79,18 @@ def calibration_curve(y: ArrayLike, risk: ArrayLike, *, points: int = 60, smooth
 class _Windows:
     """Sorted risks, and the weighted sums over the window of nearest neighbours around any point."""
 
-    def __init__(self, y: ArrayLike, risk: ArrayLike, smoother: str) -> None:
+    def __init__(self, truth: Endpoint, risk: Floats, smoother: str) -> None:
         if smoother not in SMOOTHERS:
             raise DataError(f"smoother should be 'loess' or 'lowess', not {smoother!r}.")
         span, self.degree = SMOOTHERS[smoother]
-        y = outcomes.binary(y)
-        risk = outcomes.risks(risk, len(y))
-        order = np.argsort(risk)
-        self.x, y = risk[order], y[order]
+        weight, order = np.broadcast_to(truth.weight, len(truth)), np.argsort(risk)
+        order = order[weight[order] > 0]
+        self.x, self.weight, y = risk[order], weight[order], truth.y[order]
         self.size = max(int(span * len(y) + 1e-7), 1)
         self.middle = len(y) // 2
         self.turning = (self.x[: -self.size] + self.x[self.size :]) / 2  # past these, the window moves up by one
-        self.of_rows = self._running(np.ones(len(y)), 10 + 2 * self.degree)
-        self.of_events = self._running(y, 10 + self.degree)
+        self.of_rows = self._running(self.weight, 10 + 2 * self.degree)
+        self.of_events = self._running(self.weight * y, 10 + self.degree)
 
     def fit(self, at: Floats) -> tuple[Floats, Floats]:
         """The smooth at each point, and the first row of the inverse of that point's normal equations."""
@@ -93,7 +102,7 @@ class _Windows:
 
     def variance_factor(self, at: Floats, rows: Floats) -> Floats:
         """The sum of the squared weights that the smooth gives to the patients."""
-        squares = self._hankel(self._sums(self._running(np.ones(len(self.x)), 19 + 2 * self.degree), at, 6))
+        squares = self._hankel(self._sums(self._running(self.weight**2, 19 + 2 * self.degree), at, 6))
         return np.clip(np.einsum("ni,nij,nj->n", rows, squares, rows), 1 / len(self.x), 1e6)
 
     def _hankel(self, sums: Floats) -> Floats:

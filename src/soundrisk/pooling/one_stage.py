@@ -1,5 +1,7 @@
 """Logistic regression with a random intercept for each site, for sites too small to estimate anything alone."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import logsumexp
@@ -14,12 +16,14 @@ from soundrisk.solver.products import gram
 _NODES, _NODE_WEIGHTS = hermegauss(25)
 
 
-def random_intercepts(design: Floats, y: Floats, offset: Floats, site: Ints) -> list[Pooled]:
+def random_intercepts(design: Floats, y: Floats, offset: Floats, site: Ints, *, counts: bool = False) -> list[Pooled]:
     """Fit logit P(y) = offset + βᵀx + τ·z(site), z standard normal, by adaptive Gauss-Hermite quadrature.
 
-    Returns each fixed effect; the first, the intercept, is the one that varies by τ.
+    Returns each fixed effect; the first, the intercept, is the one that varies by τ. With `counts`, y is Poisson.
     """
-    marginal = _Marginal(design, y, offset, np.unique(site, return_inverse=True)[1])
+    marginal = _Marginal(
+        design, y, offset, np.unique(site, return_inverse=True)[1], _poisson_parts if counts else logistic_parts
+    )
     # The quadrature is good to far less than double precision where sites differ widely.
     found = maximise(marginal, np.append(np.zeros(len(design)), 0.5), max_steps=60, tolerance=1e-7)
     if not found.converged:
@@ -29,10 +33,17 @@ def random_intercepts(design: Floats, y: Floats, offset: Floats, site: Ints) -> 
     return [Pooled(marginal.sites, coef[j], se[j], abs(tau) if j == 0 else np.nan) for j in range(len(coef))]
 
 
+def _poisson_parts(eta: Floats) -> tuple[Floats, Floats, Floats]:
+    return (np.exp(np.minimum(eta, 100)),) * 3
+
+
 class _Marginal:
     """The log-likelihood of (β, τ) with each site's z integrated out."""
 
-    def __init__(self, design: Floats, y: Floats, offset: Floats, site: Ints) -> None:
+    def __init__(
+        self, design: Floats, y: Floats, offset: Floats, site: Ints, parts: Callable[[Floats], tuple[Floats, ...]]
+    ) -> None:
+        self.parts = parts
         self.design, self.y, self.offset, self.site = design, y, offset, site
         self.sites = int(site.max()) + 1
 
@@ -43,7 +54,7 @@ class _Marginal:
         terms = (np.log(_NODE_WEIGHTS / _NODE_WEIGHTS.sum()) + _NODES**2 / 2)[:, None] + np.log(width) - nodes**2 / 2
         for term, z in zip(terms, nodes, strict=True):
             eta = fixed + tau * z[self.site]
-            term += self._by_site(self.y * eta - logistic_parts(eta)[2])
+            term += self._by_site(self.y * eta - self.parts(eta)[2])
         totals = logsumexp(terms, axis=0)
         return Point(coef, float(totals.sum()), lambda: self._derivatives(fixed, tau, nodes, np.exp(terms - totals)))
 
@@ -54,7 +65,7 @@ class _Marginal:
         """Where each site's integrand peaks, and how wide it is there."""
         mode = np.zeros(self.sites)
         for _ in range(100):
-            risk, variance, _ = logistic_parts(fixed + tau * mode[self.site])
+            risk, variance, _ = self.parts(fixed + tau * mode[self.site])
             curvature = 1 + tau**2 * self._by_site(variance)
             step = (tau * self._by_site(self.y - risk) - mode) / curvature
             mode += step / np.maximum(1, np.abs(tau * step))
@@ -68,7 +79,7 @@ class _Marginal:
         information, mean_score = np.zeros((size, size)), np.zeros((size, self.sites))
         for z, share in zip(nodes, posterior, strict=True):
             design = np.vstack([self.design, z[self.site]])
-            risk, variance, _ = logistic_parts(fixed + tau * design[-1])
+            risk, variance, _ = self.parts(fixed + tau * design[-1])
             score = np.array([self._by_site(row * (self.y - risk)) for row in design])
             information += gram(design, variance * share[self.site]) - gram(score, share)
             mean_score += score * share

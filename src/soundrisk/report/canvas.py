@@ -91,12 +91,16 @@ def arrowheads(axes: Axes, rows: ArrayLike, low: ArrayLike, high: ArrayLike, col
             axes.plot(np.full(len(at), edge), at, marker, color=colour, markersize=4, clip_on=False)
 
 
-def captions(axes: Axes, title: str, x: str = "", y: str = "") -> None:
-    """The title and the axis labels, placed without measuring the ticks."""
+def captions(axes: Axes, title: str, x: str | tuple[str, str] = "", y: str = "") -> None:
+    """The title and the axis labels, placed without measuring the ticks. A pair for x says what its two ends mean."""
     figure, box = axes.figure, axes.get_position()
     width, height = figure.bbox.width / figure.dpi, figure.bbox.height / figure.dpi
     figure.text(0.04 / width, 1 - 0.15 / height, shorten(title, int(width / 0.072)), weight="bold", size=8.5)
-    figure.text((box.x0 + box.x1) / 2, 0.05 / height, shorten(x, int(width / CHARACTER)), ha="center")
+    if isinstance(x, str):
+        figure.text((box.x0 + box.x1) / 2, 0.05 / height, shorten(x, int(width / CHARACTER)), ha="center")
+    else:
+        figure.text(box.x0 - 0.2 / width, 0.05 / height, f"← {x[0]}")
+        figure.text(box.x1 + 0.2 / width, 0.05 / height, f"{x[1]} →", ha="right")
     figure.text(0.02 / width, (box.y0 + box.y1) / 2, y, rotation=90, va="center")
     for axis in axes.xaxis, axes.yaxis:
         axis.set_label_coords(0, 0)

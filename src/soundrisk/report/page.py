@@ -4,65 +4,118 @@ from typing import Any
 
 from soundrisk.analyses.calibration import calibration_plots, forest_sites, site_rates
 from soundrisk.analyses.effects import Explained, explain
-from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.analyses.patients import table_one
-from soundrisk.analyses.ratios import odds_ratios
+from soundrisk.analyses.ratios import Ratios
 from soundrisk.analyses.separation import SeparationStudy
+from soundrisk.analyses.timecourse import TimeCourse, followup_table, time_course
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.cohort import SMALLEST_GROUP
-from soundrisk.report import canvas, curves, sites, wording
+from soundrisk.report import canvas, curves, sites, timecourse, wording
 from soundrisk.report.gallery import Gallery, Page
 from soundrisk.report.ratios import ratio_plots
 from soundrisk.validation.across import FEWEST_EVENTS, SCALES
 
 
-def render(findings: Findings, verdict: Verdict, separation: SeparationStudy | None, record: dict[str, Any]) -> Page:
-    """Run the analyses that only the report needs, draw them, and fill the template."""
-    explained, ratios = explain(findings), odds_ratios(findings.cohort)
-    gallery = Gallery()
+def render(
+    views: list[Findings],
+    verdicts: list[Verdict],
+    ratios: Ratios,
+    separation: SeparationStudy | None,
+    record: dict[str, Any],
+) -> Page:
+    """Run the analyses that only the report needs, draw them, and fill the template. There is a view per endpoint."""
+    findings, gallery = views[0], Gallery()
+    cohort, explained = findings.cohort, explain(views[-1])
     with canvas.style():
-        _draw_sites(gallery, findings, verdict)
-        _draw_curves(gallery, findings, explained)
+        for view, verdict in zip(views, verdicts, strict=True):
+            _draw_sites(gallery, view, verdict)
+            _draw_calibration(gallery, view)
+        _draw_effects(gallery, explained)
         for number, drawn in enumerate(ratio_plots(ratios), 1):
-            gallery.add("odds-ratios", str(number), "Odds ratios", drawn)
+            gallery.add("ratios", str(number), f"{ratios.name}s", drawn)
+        if cohort.time_column:
+            _draw_time_course(gallery, time_course(findings), cohort.time_column)
     return gallery.page(
         "report.html",
         findings=findings,
-        cohort=findings.cohort,
+        cohort=cohort,
         scores=findings.first.scores,
-        verdict=verdict,
+        endpoints=[(view, verdict, _tag(view)) for view, verdict in zip(views, verdicts, strict=True)],
+        notices=all_notices(views),
         record=record,
         explained=explained,
         ratios=ratios,
         separation=separation,
         table_one=table_one(findings),
+        followup=cohort.followup and followup_table(cohort),
         names=wording.NAMES,
         smallest=SMALLEST_GROUP,
         fewest_events=FEWEST_EVENTS,
     )
 
 
+def _tag(findings: Findings) -> str:
+    """Ends the name of each group of charts that is drawn for every horizon."""
+    return f"-at-{findings.truth.horizon:.10g}" * bool(findings.cohort.followup)
+
+
 def _draw_sites(gallery: Gallery, findings: Findings, verdict: Verdict) -> None:
-    scores, rates = findings.first.scores, site_rates(findings)
+    scores, rates, tag = findings.first.scores, site_rates(findings), _tag(findings)
     if len(rates):
         group = "event-rates" if len(rates) <= sites.MOST_RATES else "funnel"
-        gallery.add(group, "", "Predicted and observed event rates by site", sites.event_rates(rates, verdict.faults))
+        drawn = sites.event_rates(rates, verdict.faults)
+        gallery.add(group + tag, "", "Predicted and observed event rates by site", drawn)
     for metric in SCALES:
         own = forest_sites(findings, rates, metric)
         pooled = scores.across.figures.get(metric)
         if own:
             drawn = sites.forest(metric, own, pooled if pooled and pooled.known else None)
-            gallery.add("forest", metric, f"Forest plot: {wording.NAMES[metric]}", drawn)
+            gallery.add("forest" + tag, metric, f"Forest plot: {wording.NAMES[metric]}", drawn)
 
 
-def _draw_curves(gallery: Gallery, findings: Findings, explained: Explained | None) -> None:
-    overall, by_site = calibration_plots(findings)
+def _draw_calibration(gallery: Gallery, findings: Findings) -> None:
+    (overall, by_site), tag = calibration_plots(findings), _tag(findings)
     if overall:
-        gallery.add("calibration", "", "Calibration plot", curves.calibration("All held-out rows", overall, size=3.6))
+        gallery.add(
+            "calibration" + tag, "", "Calibration plot", curves.calibration("All held-out rows", overall, size=3.6)
+        )
     for name, plot in by_site.items():
-        gallery.add("calibration-site", name, f"Calibration at {name}", curves.calibration(name, plot, size=2.4))
+        gallery.add("calibration-site" + tag, name, f"Calibration at {name}", curves.calibration(name, plot, size=2.4))
+
+
+def _draw_effects(gallery: Gallery, explained: Explained | None) -> None:
     if explained and explained.effects:
         scale = curves.risk_scale(explained.effects)
         for effect in explained.effects:
             group, draw = ("effect", curves.effect_curve) if effect.curve else ("effect-levels", curves.effect_points)
             gallery.add(group, effect.name, f"Effect of {effect.name}", draw(effect, scale, explained.risk))
+
+
+def _draw_time_course(gallery: Gallery, course: TimeCourse, unit: str) -> None:
+    if course.overall is None:
+        return
+    top = timecourse.top_of([course.overall, *course.risk_groups])
+    for subject, title, members in (
+        ("", "All held-out rows", [course.overall]),
+        ("groups", "By risk group", course.risk_groups),
+    ):
+        if members:
+            gallery.add(
+                "incidence",
+                subject,
+                f"Predicted and observed: {title}",
+                timecourse.incidence(title, members, unit, top),
+            )
+    top = timecourse.top_of([course.overall, *course.sites])
+    for site in course.sites:
+        drawn = timecourse.incidence(site.name, [site], unit, top, small=True)
+        gallery.add("incidence-site", site.name, f"Predicted and observed at {site.name}", drawn)
+    for metric in ("auc", "brier") if len(course.accuracy) > 1 else ():
+        title = f"{wording.NAMES[metric]} over time"
+        gallery.add(
+            "over-time",
+            metric,
+            title,
+            timecourse.accuracy(metric, title, course.accuracy, unit, course.overall.times[-1]),
+        )

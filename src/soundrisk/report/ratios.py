@@ -1,4 +1,4 @@
-"""The plot of odds ratios."""
+"""The plot of odds or hazard ratios."""
 
 import numpy as np
 from matplotlib.ticker import NullLocator
@@ -26,7 +26,7 @@ def ratio_plots(ratios: Ratios) -> list[str]:
     left = max(np.nanmin([0.8, *estimate, np.nanquantile([*low, 1], 0.1)]) / 1.2, 0.005)
     right = min(np.nanmax([1.25, *estimate, np.nanquantile([*high, 1], 0.9)]) * 1.2, 200)
     size = -(-len(lines) // -(-len(lines) // ROWS))
-    title = f"Odds ratio{', adjusted for site' * bool(ratios.sites)} (95% CI)"
+    title = f"{ratios.name}{', adjusted for site' * bool(ratios.sites)} (95% CI)"
     return [_plot(title, lines[start : start + size], left, right) for start in range(0, len(lines), size)]
 
 
@@ -34,7 +34,7 @@ def _plot(title: str, lines: list[tuple[str, Ratio]], left: float, right: float)
     rows = np.arange(len(lines))
     texts = [(row, label, wording.ratio(line)) for row, (label, line) in enumerate(lines)]
     axes = rows_panel(texts, rows[-1], width=4.9, right=1.3, letters=28)
-    captions(axes, title, "← lower risk   |   higher →")
+    captions(axes, title, ("lower risk", "higher"))
     estimate, low, high = np.array([[line.estimate, line.low, line.high] for _, line in lines]).T
     axes.set_xscale("log")
     ticks = _LADDERS[int(np.searchsorted([6, 120], right / left))]

@@ -27,12 +27,13 @@ from soundrisk.validation import Figure
 MOST_ROWS = 60  # past this, a forest plot drops its labels
 MOST_RATES = 20  # past this, event rates are drawn as a funnel
 MOST_NAMED = 12
-_IDEAL = {"auc": 0.5, "slope": 1.0, "citl": 0.0, "oe": 1.0}
-_READING = {
+_IDEAL = {"concordance": 0.5, "auc": 0.5, "slope": 1.0, "citl": 0.0, "oe": 1.0}
+_READING: dict[str, str | tuple[str, str]] = {
+    "concordance": "0.5 is chance, 1 is perfect",
     "auc": "0.5 is chance, 1 is perfect",
-    "slope": "← too extreme   |   too timid →",
-    "citl": "← risks too high   |   too low →",
-    "oe": "← risks too high   |   too low →",
+    "slope": ("too extreme", "too timid"),
+    "citl": ("risks too high", "too low"),
+    "oe": ("risks too high", "too low"),
 }
 
 
@@ -55,7 +56,7 @@ def forest(metric: str, sites: Mapping[str, Figure], pooled: Figure | None) -> s
     _limits(axes, metric, estimate, low, high, pooled)
     axes.axvline(_IDEAL[metric], color=GREY, linewidth=0.6, linestyle=(0, (3, 2)))
     axes.hlines(rows, low, high, color=INK, linewidth=0.8 if labelled else 0.3)
-    weight = np.array([1 + min(sites[name].events, sites[name].rows - sites[name].events) for name in names])
+    weight = np.array([1 + min(sites[name].events, sites[name].others) for name in names])
     axes.scatter(
         estimate,
         rows,
@@ -118,7 +119,14 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
 
 def _funnel(rates: pd.DataFrame, colours: list[str]) -> str:
     axes = panel(4.3, 3.0, left=0.55, bottom=0.4, right=0.3)
-    captions(axes, "Observed less predicted event rate, by site", "Rows at the site", "Percentage points")
+    censored = (rates["effective"] != rates["rows"]).any()
+    captions(
+        axes,
+        "Observed less predicted event rate, by site",
+        "Effective size of the site" if censored else "Rows at the site",
+        "Percentage points",
+    )
+    rates = rates.assign(rows=rates["effective"])
     by_size = rates.sort_values("rows")
     axes.fill_between(by_size["rows"], -100 * by_size["chance"], 100 * by_size["chance"], color=FAINT, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=0.6)
@@ -158,6 +166,6 @@ def _limits(
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
     else:
         left, right = shown.min() - 0.08 * np.ptp(shown), shown.max() + 0.08 * np.ptp(shown)
-        left, right = (max(left, 0), 1) if metric == "auc" else (left, right)
+        left, right = (max(left, 0), 1) if _IDEAL[metric] == 0.5 else (left, right)
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set_xlim(left, right)

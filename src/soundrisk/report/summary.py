@@ -2,7 +2,7 @@
 
 import textwrap
 
-from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.report import wording
 from soundrisk.text import count, listing, percent
@@ -11,18 +11,33 @@ WIDTH = 100
 MOST_FAULTS = 5
 
 
-def summary(findings: Findings, verdict: Verdict) -> str:
-    """The cohort, the verdict, the headline figures and every warning."""
-    cohort, scores = findings.cohort, findings.first.scores
-    sites = f" at {count(len(scores.sites), 'site')}" * bool(scores.sites)
+def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
+    """The cohort, the verdict and headline figures at each endpoint, and every warning."""
+    cohort, sites = views[0].cohort, len(views[0].first.scores.sites)
     encoding = cohort.table.facts.get("encoding", "ascii")
     lines = [
-        f"{count(len(cohort.y), 'row')}{sites}, {count(cohort.y.sum(), 'event')} ({percent(cohort.y.mean())}): "
-        f"{cohort.outcome} = {cohort.event}." + f" Read as {encoding}." * (encoding != "ascii"),
-        _wrapped(f"{count(cohort.X.shape[1], 'predictor')}: {listing(cohort.X.columns, 60, quote=False)}.", ""),
-        "",
-        verdict.headline,
+        f"{count(len(cohort.y), 'row')}{f' at {sites:,} sites' * bool(sites)}, {count(cohort.y.sum(), 'event')} "
+        f"({percent(cohort.y.mean())}): {cohort.outcome} = {cohort.event}."
+        + f" Read as {encoding}."
+        * (encoding != "ascii")
     ]
+    if cohort.followup:
+        competing = f"{count((cohort.followup.cause > 1).sum(), 'competing event')}, " * bool(cohort.competing)
+        censored = (cohort.followup.cause == 0).sum()
+        lines.append(f"{competing}{censored:,} censored. '{cohort.time_column}' runs to {cohort.followup.times[-1]:g}.")
+    lines.append(
+        _wrapped(f"{count(cohort.X.shape[1], 'predictor')}: {listing(cohort.X.columns, 60, quote=False)}.", "")
+    )
+    for findings, verdict in zip(views, verdicts, strict=True):
+        lines += ["", *_judgement(findings, verdict)]
+    if notices := all_notices(views):
+        lines += ["", "Warnings:", *(_wrapped(f"- {notice}", "  ") for notice in notices)]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _judgement(findings: Findings, verdict: Verdict) -> list[str]:
+    scores = findings.first.scores
+    lines = [f"Horizon {findings.truth.horizon:g}: " * bool(findings.cohort.followup) + verdict.headline]
     for answer in verdict.answers:
         lines.append(f"  {answer.question} {answer.short}.")
         if answer is verdict.fails:
@@ -38,12 +53,10 @@ def summary(findings: Findings, verdict: Verdict) -> str:
     if scores.across.method == "none":
         for site, own in scores.sites.items():
             cells = (f"{wording.NAMES[name].lower()} {wording.estimate(own[name])}" for name in ("slope", "oe"))
-            lines += [_wrapped(f"{site}: {', '.join(cells)}", "  ")] * own["citl"].known
-    losses = (f"{wording.estimate(model.scores.overall['log_loss'], 1)} ({model.name})" for model in findings.models)
-    lines.append(_wrapped(f"{'Log-loss, all rows':<26}{', '.join(losses)}", "  "))
-    if findings.notices:
-        lines += ["", "Warnings:", *(_wrapped(f"- {notice}", "  ") for notice in findings.notices)]
-    return "\n".join(line.rstrip() for line in lines)
+            lines += [_wrapped(f"{site}: {', '.join(cells)}", "  ")] * own["auc"].known
+    metric, name = ("brier", "Brier score") if findings.cohort.followup else ("log_loss", "Log-loss")
+    losses = (f"{wording.estimate(model.scores.overall[metric], 1)} ({model.name})" for model in findings.models)
+    return [*lines, _wrapped(f"{f'{name}, all rows':<26}{', '.join(losses)}", "  ")]
 
 
 def _wrapped(text: str, indent: str) -> str:

@@ -6,6 +6,10 @@ from soundrisk.analyses.ratios import Ratio
 from soundrisk.validation import Figure
 
 NAMES = {
+    "concordance": "C-index",
+    "concordance_within_site": "Within-site C-index",
+    "concordance_within_fold": "C-index within folds",
+    "uno": "Uno’s C-index",
     "auc": "AUC",
     "auc_within_site": "Within-site AUC",
     "auc_within_fold": "AUC within folds",
@@ -14,11 +18,12 @@ NAMES = {
     "citl": "Calibration-in-the-large",
     "oe": "Observed / expected",
     "brier": "Brier score",
+    "integrated_brier": "Integrated Brier score",
     "scaled_brier": "Scaled Brier score",
     "log_loss": "Log-loss",
     "ici": "Integrated calibration index",
 }
-_FINE = ("brier", "log_loss", "ici")
+_FINE = ("brier", "integrated_brier", "log_loss", "ici")
 NONE = "–"
 
 

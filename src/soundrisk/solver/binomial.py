@@ -1,11 +1,13 @@
 """The logistic likelihood."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import logit
 
 from soundrisk.arrays import Floats
 from soundrisk.solver.newton import Point
+from soundrisk.solver.periods import Periods
 from soundrisk.solver.products import Products
 
 LARGE = 2e7  # multiplications in one information matrix, past which approximating it pays
@@ -35,53 +37,79 @@ class Binomial:
     and reused while the log-odds move by less than `stale`. `fits` is how many sets of coefficients to expect at once.
     """
 
+    canonical = True  # the information is minus the Hessian
+
     def __init__(
         self,
-        design: Floats,
-        y: Floats,
+        design: Floats | Products | Periods,
+        y: np.ndarray,
         weight: Floats,
-        offset: Floats | float = 0.0,
+        offset: Floats | None = None,
         *,
         rough: bool = False,
         stale: float = STALE,
         fits: int = 1,
     ) -> None:
-        self.design, self.y, self.weight, self.offset = design, y, weight, offset
-        self.events = weight * y
-        self.rough, self.stale = rough and design.size * len(design) * fits > LARGE, stale
-        self.products = Products(design, np.float32 if self.rough else np.float64)
+        self.exact = Products(design) if isinstance(design, np.ndarray) else design
+        self.y, self.weight, self.offset, self.events = y, weight, offset, weight * y
+        self.rough, self.stale = rough and self.exact.work * fits > LARGE, stale
+        self.products = self.exact.single() if self.rough else self.exact
         self.guess: Floats | None = None  # serves once in place of a rough information
         self._last: tuple[Floats, Floats] | None = None
 
+    def altered(self, y: np.ndarray | None = None, weight: Floats | None = None, **how: Any) -> Self:
+        """The same model, with other outcomes or weights, or summed in another way."""
+        data = self.y if y is None else y, self.weight if weight is None else weight
+        return type(self)(self.exact, *data, self.offset, **how)
+
+    @staticmethod
+    def link(risk: Floats) -> Floats:
+        return logit(risk)
+
+    @staticmethod
+    def hazard(eta: Floats) -> Floats:
+        """−log(1 − risk)."""
+        return np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0)
+
     def start(self) -> Floats:
-        """No slopes, and an intercept near the event rate."""
-        total = self.weight.sum()
-        events = self.events.sum()
-        coef = np.zeros(len(self.design))
-        coef[0] = np.log((events + 0.5) / (total - events + 0.5)) - (self.weight * self.offset).sum() / total
+        """No slopes, and each intercept near its event rate."""
+        shape, coef = (self.products.intercepts, -1), np.zeros(self.products.terms)
+        total, events = self.weight.reshape(shape).sum(axis=1), self.events.reshape(shape).sum(axis=1)
+        coef[: len(total)] = self.link((events + 0.5) / (total + 1))
+        if self.offset is not None:
+            coef[0] -= self.weight @ self.offset / total[0]
         return coef
 
     def __call__(self, coef: Floats) -> Point:
         eta, value, risk, precision = self.parts(coef)
         return Point(
-            coef, value, lambda: ((self.events - self.weight * risk) @ self.design.T, self._information(eta, precision))
+            coef, value, lambda: (self.products.backward(self.residual(eta, risk)), self._information(eta, precision))
         )
 
     def parts(self, coef: Floats) -> tuple[Floats, Any, Floats, Floats]:
-        """The log-odds, the log-likelihood, the risks, and each patient's weight in the information."""
-        eta = coef @ self.design
-        eta += self.offset
+        """The linear predictor, the log-likelihood, the risks, and each patient's weight in the information."""
+        eta = self.products.forward(coef)
+        if self.offset is not None:
+            eta += self.offset
         risk, precision, softplus = logistic_parts(eta)
         precision *= self.weight
         return eta, eta @ self.events - softplus @ self.weight, risk, precision
 
+    def residual(self, eta: Floats, risk: Floats) -> Floats:
+        """The log-likelihood's derivative by each linear predictor."""
+        return self.events - self.weight * risk
+
+    def tilt(self, eta: Floats, risk: Floats) -> Floats:
+        """The same for the logarithm of each weight in the information."""
+        return 1 - 2 * risk
+
     def bends(self, coef: Floats, paths: Floats) -> Floats:
         """For each path, minus the second derivative of the score along it."""
-        _, _, risk, precision = self.parts(coef)
-        along = paths @ self.design
+        eta, _, risk, precision = self.parts(coef)
+        along = self.products.forward(paths)
         along *= along
-        along *= precision * (1 - 2 * risk)
-        return along @ self.design.T
+        along *= precision * self.tilt(eta, risk)
+        return self.products.backward(along)
 
     def _information(self, eta: Floats, precision: Floats) -> Floats:
         if not self.rough or eta.ndim > 1:

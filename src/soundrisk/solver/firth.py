@@ -10,6 +10,7 @@ from soundrisk.solver.newton import Point
 from soundrisk.solver.products import Products
 
 MOST_EXACT = 150  # terms, since the exact Hessian takes their cube in memory
+MOST_WRITTEN_OUT = 1e6  # values of a person-period design, which the exact Hessian needs
 SLIGHT = 0.25  # a leverage per patient, below which the penalty adds little to the curvature
 
 
@@ -22,7 +23,9 @@ class Firth:
     """
 
     def __init__(self, plain: Binomial, *, exact: bool = False) -> None:
-        self.plain, self.exact = plain, exact and len(plain.design) <= MOST_EXACT
+        products = plain.products
+        written_out = isinstance(products, Products) or products.cells * products.terms <= MOST_WRITTEN_OUT
+        self.plain, self.exact = plain, exact and plain.canonical and written_out and products.terms <= MOST_EXACT
         self._last: tuple[Floats, Floats] | None = None
 
     def __call__(self, coef: Floats) -> "FirthPoint":
@@ -36,15 +39,15 @@ class Firth:
             if (exact := self._exact_curvature(at)) is not None:
                 self._last = at.eta, exact
                 return exact
-        weight, design = self.plain.weight, self.plain.design
+        weight = self.plain.weight
         swaying = np.flatnonzero(at.leverage.reshape(-1, len(weight)).max(axis=0) > SLIGHT * weight)
         if not swaying.size:
             return None
         extra = at.leverage[..., swaying] * at.precision[..., swaying] / weight[swaying]
-        return Products(design[:, swaying]).gram(extra)
+        return Products(self.plain.products.columns(swaying)).gram(extra)
 
     def _exact_curvature(self, at: "FirthPoint") -> Floats | None:
-        design, tilt = self.plain.design, 1 - 2 * at.risk
+        design, tilt = self.plain.products.columns(slice(None)), 1 - 2 * at.risk
         weights = design * (at.precision * tilt)
         grams = self.plain.products.gram(np.concatenate([[at.leverage * (0.25 - 0.75 * tilt * tilt)], weights]))
         changes = at.covariance @ grams[1:]  # of the information along each coefficient, relative to itself
@@ -76,11 +79,12 @@ class FirthPoint(Point):
         self.covariance: Floats = np.linalg.inv(self.fisher).astype(float, copy=False)
         self.spread = plain.products.quadratic(self.covariance)  # the variance of each patient's log-odds
         self.leverage = self.precision * np.abs(self.spread, out=self.spread)
-        residual = 0.5 - self.risk
+        residual = plain.tilt(self.eta, self.risk)
         residual *= self.leverage
-        residual += plain.events - plain.weight * self.risk
+        residual /= 2
+        residual += plain.residual(self.eta, self.risk)
         curvature = self.likelihood.curvature(self)
-        return residual @ plain.design.T, self.fisher if curvature is None else self.fisher + curvature
+        return plain.products.backward(residual), self.fisher if curvature is None else self.fisher + curvature
 
     def solve(self, columns: Floats) -> Floats:
         return self.covariance @ columns if self.information is self.fisher else super().solve(columns)

@@ -10,6 +10,7 @@ from soundrisk.errors import FitError
 from soundrisk.solver.binomial import LARGE, Binomial
 from soundrisk.solver.firth import Firth, FirthPoint
 from soundrisk.solver.newton import Maximum, maximise
+from soundrisk.solver.products import Products
 from soundrisk.solver.rank import well_conditioned
 
 FIRST_STEPS = 10
@@ -37,25 +38,25 @@ def try_ml(plain: Binomial) -> tuple[Maximum, bool]:
     Under separation each Newton step moves some patient's log-odds by about 1, for ever. A step that moves nobody's
     by that much proves that there is none.
     """
-    rough = Binomial(plain.design, plain.y, plain.weight, plain.offset, rough=True, stale=0.5)
-    found = maximise(rough, _start(rough), max_steps=FIRST_STEPS, tolerance=1e-9 if rough.rough else 1e-8)
+    rough = plain.altered(rough=True, stale=0.5)
+    tolerance = 1e-12 if not plain.canonical else 1e-9 if rough.rough else 1e-8
+    found = maximise(rough, _start(rough), max_steps=FIRST_STEPS, tolerance=tolerance)
     if not found.converged or (rough.rough and not well_conditioned(found.point.information)):
         return found, False
-    return found, bool(np.abs((found.coef - found.point.coef) @ plain.design).max() < 0.1)
+    return found, bool(np.abs(plain.products.forward(found.coef - found.point.coef)).max() < 0.1)
 
 
 def fit_firth(plain: Binomial) -> FirthFit:
     """The penalised likelihood is not concave. Where single patients could make a second maximum, look for it."""
-    design, y, weight, offset = plain.design, plain.y, plain.weight, plain.offset
     # The penalty acts much like ½ leverage added to each outcome, and a few steps on such data are cheap.
-    extra = weight * (len(design) / weight.sum())
-    padded = Binomial(
-        design, (weight * y + extra / 2) / (weight + extra), weight + extra, offset, rough=True, stale=0.5
-    )
+    extra = plain.products.terms / plain.weight.sum()
+    padded = plain.altered((plain.y + extra / 2) / (1 + extra), plain.weight * (1 + extra), rough=True, stale=0.5)
     near = maximise(padded, _start(padded), max_steps=5, tolerance=1.5)
     if padded.rough and well_conditioned(near.point.information):
-        plain = Binomial(design, y, weight, offset, rough=True)
-    first = climb(plain, near.coef)
+        plain = plain.altered(rough=True)
+    start = near.coef
+    del padded, near  # they hold several arrays as long as the data
+    first = climb(plain, start)
     if first.converged and not _delicate(plain, cast(FirthPoint, first.point)):
         return FirthFit([first.coef], delicate=False)
 
@@ -80,18 +81,19 @@ def climb(plain: Binomial, start: Floats) -> Maximum:
         found = maximise(Firth(plain), start, max_steps=25, tolerance=1e-9 if plain.rough else 1e-12)
         if found.converged:
             return found
-        plain, start = Binomial(plain.design, plain.y, plain.weight, plain.offset), found.coef
-    return maximise(Firth(plain, exact=True), start, max_steps=500, tolerance=1e-9)
+        plain, start = plain.altered(), found.coef
+    careful = Firth(plain, exact=True)
+    return maximise(careful, start, max_steps=500, tolerance=1e-9 if careful.exact else 1e-12)
 
 
 def is_small(plain: Binomial) -> bool:
     """Whether an evaluation costs little more than its calls, even with the exact Hessian."""
-    return plain.design.size * len(plain.design) ** 2 <= SMALL
+    return plain.products.cells * plain.products.terms**3 <= SMALL
 
 
 def refit_intercept(plain: Binomial, coef: Floats) -> Floats:
     """FLIC: the same slopes, with the intercept that makes the mean risk equal the event rate."""
-    shift = maximise(Binomial(plain.design[:1], plain.y, plain.weight, coef @ plain.design + plain.offset), np.zeros(1))
+    shift = maximise(Binomial(np.ones((1, len(plain.y))), plain.y, plain.weight, plain.parts(coef)[0]), np.zeros(1))
     return coef + np.pad(converged(shift, "FLIC"), (0, len(coef) - 1))
 
 
@@ -99,10 +101,10 @@ def with_added_covariate(plain: Binomial, coef: Floats) -> Binomial:
     """FLAC's data: a copy of each patient with the outcome ½ and its leverage as weight, and a last term to mark it."""
     patients = len(plain.y)
     return Binomial(
-        np.vstack([np.tile(plain.design, 2), np.repeat([0.0, 1.0], patients)]),
+        np.vstack([np.tile(plain.products.design, 2), np.repeat([0.0, 1.0], patients)]),
         np.append(plain.y, np.full(patients, 0.5)),
         np.append(plain.weight, Firth(plain)(coef).sway()[0]),
-        np.tile(np.broadcast_to(plain.offset, patients), 2),
+        None if plain.offset is None else np.tile(plain.offset, 2),
     )
 
 
@@ -117,12 +119,12 @@ def converged(found: Maximum, what: str) -> Floats:
 
 def _start(likelihood: Binomial) -> Floats:
     """For a large problem, the fit to a sample, kept finite by a slight penalty. Its information serves a step."""
-    terms, patients = likelihood.design.shape
+    products, terms, patients = likelihood.products, likelihood.products.terms, likelihood.products.cells
     step = patients // (SAMPLE * terms)
-    if step < 4 or likelihood.design.size * terms < LARGE:
+    if step < 4 or products.work < LARGE or not isinstance(products, Products):
         return likelihood.start()
-    parts = likelihood.design, likelihood.y, likelihood.weight, np.broadcast_to(likelihood.offset, patients)
-    sample = Binomial(*(np.ascontiguousarray(part[..., ::step]) for part in parts), rough=True, stale=0.5)
+    parts = products.design, likelihood.y, likelihood.weight, likelihood.offset
+    sample = Binomial(*(part[..., ::step].copy() for part in parts if part is not None), rough=True, stale=0.5)
     penalty = np.full(terms, sample.weight.mean())
     found = maximise(sample, likelihood.start(), penalty=lambda _: penalty, max_steps=8, tolerance=4 * terms)
     likelihood.guess = step * (found.point.information + np.diag(penalty))
@@ -135,8 +137,8 @@ def _delicate(plain: Binomial, point: FirthPoint) -> bool:
     A large table has such patients wherever a level is rare, so there they must also have an extreme value.
     """
     leverage, spread = point.sway()
-    swaying = (leverage > INFLUENTIAL) | (spread > 25)
-    return bool(swaying.any() and (is_small(plain) or np.abs(plain.design[:, swaying]).max() > EXTREME))
+    swaying = (leverage > INFLUENTIAL) | ((spread > 25) & (plain.weight > 0))
+    return bool(swaying.any() and (is_small(plain) or np.abs(plain.products.columns(swaying)).max() > EXTREME))
 
 
 def _highest(found: list[Maximum]) -> Maximum:
@@ -153,6 +155,6 @@ def _without_outliers(plain: Binomial, found: Maximum) -> list[Floats]:
     for rows in [*([row] for row in foremost), *[foremost] * (len(foremost) > 1)]:
         weight = plain.weight.copy()
         weight[rows] = 0
-        rest = Binomial(plain.design, 0.02 + 0.96 * plain.y, weight, plain.offset)
+        rest = plain.altered(0.02 + 0.96 * plain.y, weight)
         starts.append(maximise(rest, plain.start(), penalty=lambda _: penalty, max_steps=10, tolerance=0.1).coef)
     return starts

@@ -1,6 +1,6 @@
 """The one Newton solver: any likelihood, with or without a quadratic penalty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,6 +51,18 @@ class Point:
 
 Likelihood = Callable[[Floats], Point]
 Penalty = Callable[[Point], Floats]
+
+
+def summed(parts: Sequence[Likelihood], origin: Floats) -> Likelihood:
+    """The likelihood of blocks of patients, taken one at a time, with coefficients measured from `origin`."""
+
+    def at(coef: Floats) -> Point:
+        value, score, information = 0.0, np.zeros(len(coef)), np.zeros((len(coef), len(coef)))
+        for point in (part(origin + coef) for part in parts):
+            value, score, information = value + point.value, score + point.score, information + point.information
+        return Point(coef, value, lambda: (score, information))
+
+    return at
 
 
 @dataclass(frozen=True)

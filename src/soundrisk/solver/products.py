@@ -1,7 +1,8 @@
-"""The two costly products with a design matrix, for one fit or for many at once."""
+"""The costly products with a design matrix, for one fit or for many at once."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,25 @@ class Products:
     """
 
     def __init__(self, design: Floats, dtype: type = np.float64) -> None:
-        self.design, self.dtype = design, dtype
+        self.design, self.dtype, self.intercepts = design, dtype, 1
+        self.terms, self.cells = design.shape
+        self.work = design.size * len(design)  # multiplications in one information matrix
+
+    def single(self) -> "Products":
+        """The same, with its information in single precision."""
+        return Products(self.design, np.float32)
+
+    def forward(self, coef: Floats) -> Floats:
+        """Each patient's linear predictor."""
+        return coef @ self.design
+
+    def backward(self, values: Floats) -> Floats:
+        """Σ values · x."""
+        return values @ self.design.T
+
+    def columns(self, patients: Any) -> Floats:
+        """The terms of these patients."""
+        return self.design[:, patients]
 
     def gram(self, weight: Floats) -> Floats:
         """Σ weight · x xᵀ. The weights of a single fit must not be negative."""
@@ -64,7 +83,7 @@ class Products:
 
     @cached_property
     def _kept(self) -> list[tuple[slice, Ints | slice, Floats]]:
-        cells = sum(self.design[0, rows].size * len(terms) ** 2 / 2 for rows, terms in self._layout)
+        cells = sum(len(range(self.cells)[rows]) * len(terms) ** 2 / 2 for rows, terms in self._layout)
         return list(self._built()) if cells <= KEPT_PAIRS else []
 
     @cached_property
@@ -83,7 +102,7 @@ class Products:
 
 
 def _blocks(design: Floats, width: int = 0) -> Iterator[slice]:
-    width = width or max(BLOCK_CELLS // len(design), 1024)
+    width = width or max(BLOCK_CELLS // max(len(design), 1), 1024)
     return (slice(start, start + width) for start in range(0, design.shape[1], width))
 
 

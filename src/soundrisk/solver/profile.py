@@ -16,6 +16,7 @@ from soundrisk.solver.newton import Likelihood, Point, maximise
 
 DROP = Z95**2 / 2
 BATCH_CELLS = 2**23  # patients times problems in one evaluation
+TINY = 4_000  # patients times terms squared
 _SIDES = np.array([-1.0, 0.0, 1.0])  # the lower limit, the test, the upper limit
 
 
@@ -59,9 +60,18 @@ class Profiler:
         if self.surface.rugged:
             others = [*self.surface.maxima[1:], *(factor * self.best for factor in (0, 0.3, 3))]
             starts += [other + ((sides == 0) * -(normals @ other))[:, None] * paths for other in others]
-        tries = np.vstack(starts), np.tile(normals, (len(starts), 1)), np.tile(sides, len(starts))
-        batches = [self._together(*(part[at : at + size] for part in tries)) for at in range(0, len(tries[0]), size)]
-        ends = np.vstack(batches).reshape(len(starts), len(sides), -1)
+
+        def solved(starts: list[Floats]) -> Floats:
+            tries = np.vstack(starts), np.tile(normals, (len(starts), 1)), np.tile(sides, len(starts))
+            found = [self._together(*(part[at : at + size] for part in tries)) for at in range(0, len(tries[0]), size)]
+            return np.vstack(found).reshape(len(starts), len(sides), -1)
+
+        ends = solved(starts)
+        if self.surface.rugged and self.surface.patients * len(self.best) ** 2 <= TINY:
+            # One term's limit may lie on a ridge that another's profile has missed, so each starts all the others.
+            others = [end for end in ends[0, sides != 0, 1:] if np.isfinite(end).all()]
+            again = [other + ((sides == 0) * -(normals @ other))[:, None] * paths for other in others]
+            ends = np.vstack([ends, solved(again)]) if again else ends
         # A limit is the outermost point at the right height, and a test takes the highest point.
         merit = np.where(sides == 0, ends[..., 0], sides * ((ends[..., 1:] - self.best) * normals).sum(axis=2))
         for at in np.flatnonzero(~(merit[0] > np.where(sides == 0, -np.inf, 0))):

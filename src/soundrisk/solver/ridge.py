@@ -6,6 +6,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.solver.newton import Point
 
 PRIOR_SPREAD = 0.7  # of log τ
+PATIENCE = 10  # steps of the solver
 
 
 class EvidencePenalty:
@@ -13,13 +14,15 @@ class EvidencePenalty:
 
     The posterior is Laplace's marginal likelihood times a log-normal prior around `centre`. It is maximised on the
     quadratic that the solver has at hand, so choosing the penalties needs no pass over the patients.
-    Terms of group −1 are free.
+    Terms of group −1 have only their `fixed` penalty.
     """
 
-    def __init__(self, groups: Ints, centre: Floats, start: Floats | None = None) -> None:
+    def __init__(self, groups: Ints, centre: Floats, start: Floats | None, fixed: Floats | float) -> None:
+        self.fixed = fixed
         self.member = (groups == np.arange(len(centre))[:, None]).astype(float)
         self.centre = np.log(centre)
         self.log_tau = self.centre if start is None else np.log(start)
+        self.calls, self.change, self.reach = 0, np.zeros(len(centre)), np.ones(len(centre))
 
     @property
     def tau(self) -> Floats:
@@ -27,16 +30,24 @@ class EvidencePenalty:
         return np.exp(self.log_tau)
 
     def __call__(self, point: Point) -> Floats:
-        target = point.information @ point.coef + point.score
+        target, before = point.information @ point.coef + point.score, self.log_tau
         for _ in range(50):
             step = self._step(point.information, target)
             self.log_tau = self.log_tau + step
             if np.abs(step).max() < 0.05:  # the solver's later steps refine it
                 break
+        # One patient who sways a rare term can make τ and its coefficient chase each other round for ever. So in a
+        # slow fit each turn halves the distance that τ may move.
+        change, self.calls = self.log_tau - before, self.calls + 1
+        if self.calls > PATIENCE:
+            turned = change * self.change < 0
+            self.reach = np.where(turned, np.minimum(self.reach, np.abs(change)) / 2, self.reach * 1.2)
+            self.log_tau = before + np.clip(change, -self.reach, self.reach)
+        self.change = change
         return self._strength()
 
     def _strength(self) -> Floats:
-        return np.exp(-2 * self.log_tau) @ self.member
+        return np.exp(-2 * self.log_tau) @ self.member + self.fixed
 
     def _step(self, information: Floats, target: Floats) -> Floats:
         """One Newton step in log τ."""

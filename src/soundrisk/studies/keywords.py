@@ -3,11 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from soundrisk.errors import DataError
 from soundrisk.settings import Mends
 from soundrisk.text import tidy
 
 Names = str | Iterable[str] | None
 Values = str | float | Iterable[str | float] | Mapping[str, Any] | None
+Horizons = float | Iterable[float] | None
+
+
+def as_horizons(given: Horizons) -> list[float]:
+    """None, one time or several."""
+    try:
+        return [float(time) for time in texts(given)]
+    except ValueError:
+        raise DataError(f"horizon takes numbers in the unit of the follow-up times, not {given!r}.") from None
 
 
 def texts(given: Any) -> list[str]:

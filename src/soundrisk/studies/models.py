@@ -1,20 +1,24 @@
 """From what the user names as a model to an estimator, with the validation that suits it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+from soundrisk.cohort import Cohort
 from soundrisk.errors import DataError
-from soundrisk.linear import LogisticRisk
+from soundrisk.linear import LinearModel, LinearSurvival, LogisticRisk
 from soundrisk.text import listing, suggestion
+from soundrisk.validation import final_step
 
-KINDS = {"linear": LogisticRisk}
+KINDS = {"linear": (LogisticRisk, LinearSurvival)}  # for a yes/no outcome, and for one with times
 MOST_FOLDS = 100
 LINEAR_RESAMPLES = 200
 
@@ -28,7 +32,7 @@ class Model:
     resamples: int
 
 
-def resolve(models: Any) -> list[Model]:
+def resolve(models: Any, *, timed: bool) -> list[Model]:
     """One model, a list of them, or a dict by name. Each is a spec such as 'linear:splines=false', or an estimator."""
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
@@ -40,32 +44,53 @@ def resolve(models: Any) -> list[Model]:
     for name, model in pairs:
         if any(name == earlier.name for earlier in resolved):
             raise DataError(f"Two models are named '{name}'. Drop one, or in Python give them as a dict by name.")
-        estimator = _from_spec(model) if isinstance(model, str) else model
-        if not hasattr(estimator, "predict_proba"):
+        estimator = _from_spec(model, timed) if isinstance(model, str) else model
+        over_time = any(hasattr(final_step(estimator), it) for it in ("predict_risk", "predict_survival_function"))
+        if over_time != timed:
+            raise DataError(
+                f"Model '{name}' is for a time-to-event outcome. Give time and horizon too."
+                if over_time
+                else f"Model '{name}' has no predict_risk or predict_survival_function for an outcome with times."
+            )
+        if not timed and not hasattr(estimator, "predict_proba"):
             raise DataError(f"Model '{name}' has no predict_proba, so it gives no risks. Pass a classifier that has.")
-        own = isinstance(estimator, LogisticRisk)
+        own = isinstance(estimator, LinearModel)
         resolved.append(Model(name, estimator if own else _prepared(estimator), LINEAR_RESAMPLES if own else 0))
     return resolved
+
+
+def check_outcome(models: list[Model], cohort: Cohort) -> None:
+    """Refuse the models that cannot give this cohort's risks."""
+    for model in models:
+        final = final_step(model.estimator)
+        if cohort.competing and not hasattr(final, "predict_risk"):
+            raise DataError(f"Model '{model.name}' knows no competing causes, so its risks would be too high. Drop it.")
+        if isinstance(final, LinearSurvival) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
+            raise DataError(f"The bins of model '{model.name}' end before the horizon {cohort.horizons[-1]:g}.")
 
 
 def _name(model: Any) -> str:
     if isinstance(model, str):
         return model.strip()
-    for kind, estimator in KINDS.items():
-        if type(model) is estimator:
-            defaults = estimator().get_params()
-            changed = [f"{key}={value}".lower() for key, value in model.get_params().items() if value != defaults[key]]
+    for kind, estimators in KINDS.items():
+        if type(model) in estimators:
+            defaults = type(model)().get_params()
+            changed = [
+                f"{key}={value}".lower()
+                for key, value in model.get_params().items()
+                if str(value) != str(defaults[key])
+            ]
             return f"{kind}:{','.join(changed)}".rstrip(":")
     return type(model[-1] if isinstance(model, Pipeline) else model).__name__
 
 
-def _from_spec(spec: str) -> Any:
+def _from_spec(spec: str, timed: bool) -> Any:
     kind, _, rest = (part.strip() for part in spec.lower().partition(":"))
     if kind not in KINDS:
         raise DataError(
             f"There is no model '{kind}'. Choose {listing(KINDS)}, with settings as in linear:splines=false."
         )
-    estimator = KINDS[kind]()
+    estimator = KINDS[kind][timed]()
     known = list(estimator.get_params())
     for setting in filter(None, rest.split(",")):
         key, equals, value = (part.strip() for part in setting.partition("="))
@@ -74,14 +99,22 @@ def _from_spec(spec: str) -> Any:
                 f"Model '{spec}' cannot take '{setting}'.{suggestion(key, known) * bool(equals)} "
                 f"Write SETTING=VALUE, where the settings are {listing(known)}."
             )
-        estimator.set_params(**{key: {"true": True, "false": False}.get(value, value)})
+        estimator.set_params(**{key: _value(value)})
     return estimator
+
+
+def _value(text: str) -> Any:
+    """True, false or a number, or else the text itself."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _prepared(estimator: Any) -> Any:
     """Another library's estimator, ready for text and gaps. A pipeline is trusted to deal with them itself."""
     parts = [estimator, *estimator.get_params().values()]
-    if any(isinstance(part, LogisticRisk) for part in parts):
+    if any(isinstance(part, LinearModel) for part in parts):
         return estimator
     as_text = FunctionTransformer(_as_text)
     if any(isinstance(part, Pipeline) for part in parts):

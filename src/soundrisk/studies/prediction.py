@@ -30,10 +30,12 @@ from soundrisk.columns import (
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.files import csv_bytes, listed_files, write_folder
-from soundrisk.linear import LogisticRisk
+from soundrisk.followup import as_times
+from soundrisk.linear import LinearModel, LinearSurvival
+from soundrisk.linear.survival import within
 from soundrisk.settings import Reading
 from soundrisk.store import load
-from soundrisk.studies.keywords import Values, as_mends
+from soundrisk.studies.keywords import Horizons, Values, as_horizons, as_mends
 from soundrisk.tables import READERS, Data, Table, read_table
 from soundrisk.text import count, level_key, listing
 
@@ -42,9 +44,10 @@ _MENDS = ("missing", "recode", "decimal", "thousands")  # the answers that fit a
 
 
 def predict(
-    model: LogisticRisk | str | PathLike[str],
+    model: LinearModel | str | PathLike[str],
     data: Data,
     *,
+    horizon: Horizons = None,
     missing: Values = None,
     keep: Values = None,
     recode: Values = None,
@@ -53,11 +56,18 @@ def predict(
     """A risk for each row of a table or file, as `soundrisk predict` writes them.
 
     The study's missing codes and recodings apply without being repeated. The keywords add to them.
+    A time-to-event model gives a row for each `horizon`; by default, for each of the study's.
     """
-    model = model if isinstance(model, LogisticRisk) else load(model)
-    if model.has_offset_:
+    fitted: Any = model if isinstance(model, LinearModel) else load(model)
+    horizons = as_horizons(horizon)
+    if isinstance(fitted, LinearSurvival):
+        horizons = horizons or list(fitted.conventions_.horizons) or [fitted.horizon_]
+        times = within(fitted.hazards_, as_times(horizons, "horizon"))
+    elif horizons:
+        raise DataError("This model is for a yes/no outcome, so it takes no horizon.")
+    elif fitted.has_offset_:
         raise DataError("This model was fitted with an offset. In Python, call its predict_proba(X, offset=...).")
-    conventions, predictors = model.conventions_, model.equation_.used
+    conventions, predictors = fitted.conventions_, fitted.equation_.used
     mends = as_mends(missing, keep, recode)
     labels = [name for name in (conventions.id, conventions.site) if name]
     options = Reading.of(reading, predict.__annotations__)
@@ -80,19 +90,23 @@ def predict(
     if questions:
         raise unanswered(questions, table.name)
     _warn_of_gaps_and_ranges(predictors, columns)
-    risk = expit(model.equation_(pd.DataFrame(columns, index=table.frame.index), {}))
+    linear = fitted.equation_(pd.DataFrame(columns, index=table.frame.index), {})
+    risks = (
+        dict(zip(horizons, fitted.hazards_.risk(linear, times).T, strict=True)) if horizons else {np.nan: expit(linear)}
+    )
 
     known: dict[str, Any] = {}
-    for name in filter(None, (conventions.id, conventions.site, conventions.outcome)):
+    for name in filter(None, (conventions.id, conventions.site, conventions.outcome, conventions.time)):
         if found := find_column(name, table.names):
             known[name] = _carried(table, found, name, conventions, rule_of(name, found))
-    return risk_table(np.arange(len(risk)), known, conventions.model, risk)
+    rows = np.arange(len(table.frame))
+    return pd.concat([risk_table(rows, known, conventions.model, *pair) for pair in risks.items()], ignore_index=True)
 
 
-def risk_table(rows: Ints, known: Mapping[str, Any], model: str, risk: Floats) -> pd.DataFrame:
-    """The layout of every file of predictions. `known` holds the ID, site and outcome under the user's names."""
+def risk_table(rows: Ints, known: Mapping[str, Any], model: str, horizon: float, risk: Floats) -> pd.DataFrame:
+    """The layout of every file of predictions. `known` holds the ID, site, outcome and time under the user's names."""
     own = {f"{name} (data)" if name in _OWN_COLUMNS else name: values for name, values in known.items()}
-    return pd.DataFrame({"row": rows + 1, **own, "model": model, "horizon": np.nan, "risk": risk})
+    return pd.DataFrame({"row": rows + 1, **own, "model": model, "horizon": horizon, "risk": risk})
 
 
 def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
@@ -171,10 +185,10 @@ def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, 
 
 
 def _carried(table: Table, column: str, name: str, conventions: Conventions, rule: Rule) -> Any:
-    """The ID as it is, the site as the study would name it, or the outcome as 0 and 1 where it can be read."""
+    """The ID or time as it is, the site as the study would name it, or the outcome's code where it can be read."""
     raw = table.column(column)
-    if name == conventions.id:
+    if name in (conventions.id, conventions.time):
         return raw.array
     if name == conventions.site:
         return as_levels(raw, with_labels(table, column, rule)).astype("str")
-    return pd.Series(as_levels(raw, rule).astype("str")).map({"0": 0, "1": 1}).astype("Int64").array
+    return pd.Series(as_levels(raw, rule).astype("str")).map({"0": 0, "1": 1, "2": 2}).astype("Int64").array

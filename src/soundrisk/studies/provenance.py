@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.settings import Mends, Reading, Roles, as_options, given
 
 PACKAGES = ("soundrisk", "numpy", "scipy", "pandas", "scikit-learn", "matplotlib")
@@ -34,8 +34,9 @@ class Request:
         return f"soundrisk study {shlex.quote(data)} {as_options(pairs)}"
 
 
-def record(findings: Findings, request: Request) -> dict[str, Any]:
+def record(views: list[Findings], request: Request) -> dict[str, Any]:
     """The content of study.json, less the list of files."""
+    findings = views[0]
     cohort, table = findings.cohort, findings.cohort.table
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -58,6 +59,6 @@ def record(findings: Findings, request: Request) -> dict[str, Any]:
         },
         "columns": [asdict(use) for use in cohort.uses],
         "folds": {"by": findings.folds.kind, "counts": findings.fold_counts},
-        "pooling": findings.first.scores.across.method,
-        "warnings": [str(notice) for notice in findings.notices],
+        "pooling": [view.first.scores.across.method for view in views],
+        "warnings": [str(notice) for notice in all_notices(views)],
     }

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from soundrisk import store
-from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.findings import Findings, all_notices
+from soundrisk.analyses.ratios import Ratios, adjusted_ratios
 from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.verdict import Verdict, verdict
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
-from soundrisk.linear import LogisticRisk
+from soundrisk.linear import LinearModel
 from soundrisk.report.summary import summary
 from soundrisk.studies.prediction import risk_table
 from soundrisk.studies.provenance import Request, record
@@ -40,8 +41,8 @@ def check_folder(folder: Path) -> None:
 class Study:
     """What `soundrisk.study` returns. It prints as a short summary, and shows as the report in a notebook."""
 
-    def __init__(self, findings: Findings, request: Request) -> None:
-        self._findings, self._request = findings, request
+    def __init__(self, views: list[Findings], request: Request) -> None:
+        self._views, self._findings, self._request = views, views[0], request
 
     @property
     def model(self) -> Any:
@@ -51,7 +52,8 @@ class Study:
     @cached_property
     def metrics(self) -> pd.DataFrame:
         """A row for each figure, as in metrics.csv."""
-        return metrics_table({model.name: model.figures for model in self._findings.models})
+        by_model = zip(*(view.models for view in self._views), strict=True)
+        return metrics_table({own[0].name: [figure for it in own for figure in it.figures] for own in by_model})
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -63,18 +65,29 @@ class Study:
         if cohort.site is not None and cohort.site_column:
             known[cohort.site_column] = cohort.site.astype("str")
         known[cohort.outcome] = cohort.y.astype(int)
-        tables = [risk_table(cohort.rows, known, model.name, model.held_out.risk) for model in self._findings.models]
+        if cohort.followup and cohort.time_column:
+            known |= {cohort.outcome: cohort.followup.cause, cohort.time_column: cohort.followup.time}
+        tables = [
+            risk_table(cohort.rows, known, model.name, truth.horizon, model.held_out.at(truth))
+            for model in self._findings.models
+            for truth in cohort.endpoints
+        ]
         return pd.concat(tables, ignore_index=True)
 
     @property
     def warnings(self) -> list[str]:
         """Every warning about the data, the folds and the pooling."""
-        return [str(notice) for notice in self._findings.notices]
+        return [str(notice) for notice in all_notices(self._views)]
 
     @cached_property
+    def verdicts(self) -> list[Verdict]:
+        """The report's opening, for each horizon in order. A yes/no outcome has one."""
+        return list(map(verdict, self._views))
+
+    @property
     def verdict(self) -> Verdict:
-        """The report's opening: `headline`, `answers`, and the `faults` of each failing site."""
-        return verdict(self._findings)
+        """The least favourable of them: `headline`, `answers`, and the `faults` of each failing site."""
+        return max(self.verdicts, key=lambda it: (["good", "mixed", "bad"].index(it.tone), len(it.faults)))
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write the results, replacing an earlier study's in the same folder, and return the report's path."""
@@ -85,27 +98,35 @@ class Study:
             "predictions.csv": csv_bytes(self.predictions),
             **{f"figures/{name}.svg": svg.encode() for name, svg in self._page.charts.items()},
         }
-        if isinstance(self.model, LogisticRisk):
+        if isinstance(self.model, LinearModel):
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
-        write_results(folder, contents, self._record | {"separation": self._separation and self._separation.exact})
+        write_results(
+            folder,
+            contents,
+            self._record | {"separation": self._separation and self._separation.exact, "ratios": self._ratios.exact},
+        )
         return folder / "report.html"
 
     @cached_property
     def _record(self) -> dict[str, Any]:
-        return record(self._findings, self._request)
+        return record(self._views, self._request)
 
     @cached_property
     def _separation(self) -> SeparationStudy | None:
-        return study_separation(self._findings)
+        return None if self._findings.cohort.followup else study_separation(self._findings)
+
+    @cached_property
+    def _ratios(self) -> Ratios:
+        return adjusted_ratios(self._findings.cohort)
 
     @cached_property
     def _page(self) -> "Page":
         from soundrisk.report.page import render  # matplotlib is slow to import, and only the page needs it
 
-        return render(self._findings, self.verdict, self._separation, self._record)
+        return render(self._views, self.verdicts, self._ratios, self._separation, self._record)
 
     def __repr__(self) -> str:
-        return summary(self._findings, self.verdict)
+        return summary(self._views, self.verdicts)
 
     def _repr_html_(self) -> str:
         # In a frame, so that the report's styles and the notebook's leave each other alone.

@@ -1,6 +1,7 @@
 """The main job: read, validate, fit."""
 
 import warnings
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,10 +10,10 @@ from soundrisk.analyses.findings import Findings, Validated
 from soundrisk.cohort import Cohort, read_cohort
 from soundrisk.columns import Conventions
 from soundrisk.errors import DataError, DataWarning, FitError
-from soundrisk.linear import LogisticRisk
+from soundrisk.linear import LinearModel, LinearSurvival
 from soundrisk.settings import Reading, Roles
-from soundrisk.studies.keywords import Names, Values, as_mends, texts
-from soundrisk.studies.models import MOST_FOLDS, Model, resolve
+from soundrisk.studies.keywords import Horizons, Names, Values, as_horizons, as_mends, texts
+from soundrisk.studies.models import MOST_FOLDS, Model, check_outcome, resolve
 from soundrisk.studies.provenance import Request
 from soundrisk.studies.result import Study
 from soundrisk.tables import Data
@@ -26,6 +27,9 @@ def study(
     *,
     outcome: str,
     event: object = None,
+    time: str | None = None,
+    horizon: Horizons = None,
+    competing: Values = None,
     site: str | None = None,
     id: str | None = None,
     ids_within_site: bool = False,
@@ -45,12 +49,15 @@ def study(
 
     `data` is a DataFrame or a file's path, and the keywords are the options of `soundrisk study`; `sheet`, `sep`,
     `encoding`, `decimal`, `thousands` and `skip_rows` among them. `missing` and `keep` also take a dict such as
-    `{"chol": 0}`, and `recode` one such as `{"age": {"> 89": 90}}`. `model` is a spec or a scikit-learn classifier,
-    or a list or dict of them. They share the folds, and the first is the study's model.
+    `{"chol": 0}`, and `recode` one such as `{"age": {"> 89": 90}}`. `model` is a spec, an estimator of scikit-learn or
+    scikit-survival, or a list or dict of them. They share the folds, and the first is the study's model.
     """
     roles = Roles(
         outcome=tidy(outcome),
         event=None if event is None else tidy(event),
+        time=None if time is None else tidy(time),
+        horizon=as_horizons(horizon),
+        competing=texts(competing),
         site=None if site is None else tidy(site),
         id=None if id is None else tidy(id),
         ids_within_site=ids_within_site,
@@ -63,61 +70,65 @@ def study(
         raise DataError(f"--bootstrap takes a whole number from 0 to {MAX_RESAMPLES:,}, not {bootstrap!r}.")
     if not isinstance(seed, Integral) or seed < 0:
         raise DataError(f"--seed takes a whole number from 0 up, not {seed!r}.")
-    models = resolve(model)
+    models = resolve(model, timed=time is not None)
     resamples = None if bootstrap is None else int(bootstrap)
     request = Request(
         roles, mends, Reading.of(reading, study.__annotations__), [it.name for it in models], resamples, int(seed)
     )
 
     cohort = read_cohort(data, roles, mends, request.reading)
-    fitted = _fit_on_all(models[0], cohort)
+    check_outcome(models, cohort)
     folds = validation.make_folds(cohort, most=MOST_FOLDS, seed=request.seed)
-    validated: list[Validated] = []
+    fitted = _fit_on_all(models[0], cohort)
+    validated: list[list[Validated]] = []
     for each in models:
-        validated.append(_validate(each, cohort, folds, validated[:1], request, progress))
-    return Study(Findings(cohort, folds, validated, fitted, progress), request)
+        validated.append(_validate(each, cohort, folds, validated[0] if validated else [], request, progress))
+    by_endpoint = zip(cohort.endpoints, zip(*validated, strict=True), strict=True)
+    return Study([Findings(cohort, truth, folds, list(own), fitted, progress) for truth, own in by_endpoint], request)
 
 
 def _fit_on_all(model: Model, cohort: Cohort) -> Any:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the study has notices of its own for these
         fitted = validation.fit_clone(model.estimator, cohort)
-        if isinstance(fitted, LogisticRisk):
-            fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
-    if isinstance(fitted, LogisticRisk):
-        fitted.conventions_ = Conventions(
-            model=model.name,
-            outcome=cohort.outcome,
-            event=cohort.event,
-            site=cohort.site_column,
-            id=cohort.id_column,
-            thousands=cohort.table.notation.thousands,
-            rules=cohort.rules,
-        )
+        if not isinstance(fitted, LinearModel):
+            return fitted
+        fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
+    if isinstance(fitted, LinearSurvival) and fitted.horizon is None:
+        fitted.horizon_ = cohort.horizons[0]
+    fitted.conventions_ = Conventions(
+        model=model.name,
+        outcome=cohort.outcome,
+        event=cohort.event,
+        site=cohort.site_column,
+        id=cohort.id_column,
+        thousands=cohort.table.notation.thousands,
+        rules=cohort.rules,
+        time=cohort.time_column,
+        horizons=cohort.horizons,
+    )
     return fitted
 
 
 def _validate(
     model: Model, cohort: Cohort, folds: validation.Folds, first: list[Validated], request: Request, progress: bool
-) -> Validated:
+) -> list[Validated]:
+    """At each endpoint. `first` is the same for the study's first model."""
     refit = validation.refitter_for(model.estimator, cohort, compared=bool(first))
-    held_out = validation.hold_out(refit, folds, label=model.name, show_progress=progress)
+    times = validation.curve_times(cohort.horizons)
+    held_out = validation.hold_out(refit, folds, times, label=model.name, show_progress=progress)
+    scores = [validation.score(cohort, truth, held_out, folds.of_row) for truth in cohort.endpoints]
     resamples = model.resamples if request.bootstrap is None else request.bootstrap
-    optimism = None
+    optimism: Sequence[validation.Bootstrap | None] = [None] * len(scores)
     if resamples:
         try:
             optimism = validation.bootstrap(
                 refit, cohort, resamples, seed=request.seed, label=model.name, show_progress=progress
             )
         except FitError:
-            optimism = validation.Bootstrap(resamples, 0, {}, {}, {}, [])
-    differences = (
-        validation.differences(cohort.y, held_out.risk, first[0].held_out.risk, first[0].name) if first else {}
-    )
-    return Validated(
-        model.name,
-        model.estimator,
-        held_out,
-        validation.score(cohort, held_out.risk, folds.of_row),
-        optimism,
-        differences,
-    )
+            optimism = [validation.Bootstrap(resamples, 0, {}, {}, {}, [])] * len(scores)
+    found = []
+    for at, truth in enumerate(cohort.endpoints):
+        other = first and (first[at].held_out.at(truth), first[at].name)
+        differences = validation.differences(truth, held_out.at(truth), *other) if other else {}
+        found.append(Validated(model.name, model.estimator, held_out, scores[at], optimism[at], differences))
+    return found

@@ -3,7 +3,8 @@
 from soundrisk.validation.bootstrap import Bootstrap, bootstrap
 from soundrisk.validation.figures import Figure, metrics_table
 from soundrisk.validation.folds import Folds, make_folds
-from soundrisk.validation.heldout import HeldOut, fit_clone, hold_out, refitter_for
+from soundrisk.validation.foreign import final_step, fit_clone, refitter_for
+from soundrisk.validation.heldout import HeldOut, curve_times, hold_out
 from soundrisk.validation.scoring import Scores, differences, score
 
 __all__ = [
@@ -13,7 +14,9 @@ __all__ = [
     "HeldOut",
     "Scores",
     "bootstrap",
+    "curve_times",
     "differences",
+    "final_step",
     "fit_clone",
     "hold_out",
     "make_folds",

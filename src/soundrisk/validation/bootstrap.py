@@ -1,6 +1,6 @@
 """Harrell's optimism: how much better a model looks on the patients that it was fitted to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 from soundrisk import metrics, outcomes
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import Cohort
+from soundrisk.endpoint import ByHorizon, Endpoint
 from soundrisk.errors import FitError
-from soundrisk.estimate import Estimate
-from soundrisk.metrics.accuracy import squared_errors, standard_error, surprises
+from soundrisk.estimate import Estimate, standard_error
+from soundrisk.metrics.accuracy import squared_errors, surprises
 from soundrisk.metrics.calibrating import recalibration
 from soundrisk.metrics.ranking import ranks, weighted_auc
 from soundrisk.refitting import Refitter
 from soundrisk.validation.figures import Figure
 from soundrisk.validation.heldout import progress
 
-_METRICS = {
+_METRICS: dict[str, Callable[..., Estimate]] = {
     "auc": metrics.auc,
     "slope": metrics.calibration_slope,
     "brier": metrics.brier,
@@ -44,34 +45,54 @@ class Bootstrap:
 
 def bootstrap(
     refit: Refitter, cohort: Cohort, resamples: int, *, seed: int, label: str, show_progress: bool
-) -> Bootstrap:
-    """Resample patients, redo every step of the fit, and score it on the resample and on the cohort."""
-    y, everyone = cohort.y, np.arange(len(cohort.y))
-    fitted = refit(everyone, np.ones(len(y)), slice(None), warm=True).risk
-    apparent = {name: metric(y, fitted) for name, metric in _METRICS.items()}
-    gains, equations = [], []
+) -> list[Bootstrap]:
+    """Resample patients, redo every step of the fit, and score it on resample and cohort, at each endpoint."""
+    rows, times = len(cohort.y), np.array(cohort.horizons) if cohort.horizons else None
+
+    def risks(train: Ints, counts: Floats) -> tuple[Floats, Any]:
+        found = refit(train, counts, slice(None), warm=True, times=times)
+        return found.risk.reshape(rows, -1).T.copy(), found.equation
+
+    fitted, gains, equations = risks(np.arange(rows), np.ones(rows))[0], [], []
     for resample in progress(resamples, f"{label}: bootstrap", show_progress):
         counts = _draw(cohort, np.random.default_rng([seed, 1, resample]))
         drawn = np.flatnonzero(counts > 0)
         try:
-            found = refit(drawn, counts[drawn], slice(None), warm=True)
+            found, equation = risks(drawn, counts[drawn])
         except FitError:
             continue
-        gains.append(_gains(y, found.risk, counts, drawn))
-        equations.append(found.equation)
+        gains.append([_gains(truth, risk, counts, drawn) for truth, risk in zip(cohort.endpoints, found, strict=True)])
+        equations += [equation] * (equation is not None)
+    return [
+        Bootstrap(resamples, len(gains), *_corrected(truth, fitted[at], [it[at] for it in gains], resamples), equations)
+        for at, truth in enumerate(cohort.endpoints)
+    ]
 
-    optimism, corrected = {}, {}
-    for name, column in zip(_METRICS, np.reshape(gains, (-1, len(_METRICS))).T, strict=True):
-        usable, plain = column[~np.isnan(column)], apparent[name]
+
+def _corrected(
+    truth: Endpoint, fitted: Floats, gains: list[dict[str, float]], resamples: int
+) -> tuple[dict[str, Figure], dict[str, Figure], dict[str, Figure]]:
+    apparent, optimism, corrected = _estimates(truth, fitted, ci=True), {}, {}
+    for name, plain in apparent.items():
+        usable = np.array([it[name] for it in gains if not np.isnan(it.get(name, np.nan))])
         if not usable.size or np.isnan(plain.estimate):
             optimism[name] = corrected[name] = Estimate(reason=plain.reason or "no resample gave a figure")
             continue
         mean, note = float(usable.mean()), f"{usable.size} of {resamples} resamples"
         optimism[name] = Estimate(mean, se=standard_error(usable), reason=note)
         corrected[name] = Estimate(plain.estimate - mean, plain.low - mean, plain.high - mean, reason=note)
-    groups = {"apparent": apparent, "optimism": optimism, "corrected": corrected}
-    figures = {scope: Figure.each(scope, "", y, group) for scope, group in groups.items()}
-    return Bootstrap(resamples, len(gains), equations=[it for it in equations if it is not None], **figures)
+    return (
+        Figure.each("apparent", "", truth, apparent),
+        Figure.each("optimism", "", truth, optimism),
+        Figure.each("corrected", "", truth, corrected),
+    )
+
+
+def _estimates(truth: Endpoint, risk: Floats, *, ci: bool) -> dict[str, Estimate]:
+    found = {name: metric(truth, risk, ci=ci) for name, metric in _METRICS.items()}
+    if isinstance(truth, ByHorizon):
+        return {"concordance": metrics.concordance(truth.followup, risk, horizon=truth.horizon, ci=ci), **found}
+    return found
 
 
 def _draw(cohort: Cohort, random: np.random.Generator) -> Floats:
@@ -80,14 +101,20 @@ def _draw(cohort: Cohort, random: np.random.Generator) -> Floats:
     return counts if cohort.patient is None else counts[cohort.patient]
 
 
-def _gains(y: Floats, risk: Floats, counts: Floats, drawn: Ints) -> list[float]:
-    """Each metric on the resample less the same on the cohort, in the order of `_METRICS`."""
-    rank, log_odds = ranks(risk), outcomes.log_odds(risk)
+def _gains(truth: Endpoint, risk: Floats, counts: Floats, drawn: Ints) -> dict[str, float]:
+    """Each metric on the resample less the same on the cohort. There are none if its follow-up is too short."""
+    if np.isnan(risk[0]):
+        return {}
+    if isinstance(truth, ByHorizon):  # the resample has censoring weights of its own
+        rows = np.repeat(drawn, counts[drawn].astype(int))
+        own, whole = _estimates(truth[rows], risk[rows], ci=False), _estimates(truth, risk, ci=False)
+        return {name: own[name].estimate - whole[name].estimate for name in own}
+    y, rank, log_odds = truth.y, ranks(risk), outcomes.log_odds(risk)
     excess = counts / counts.sum() - 1 / len(y)
-    return [
-        weighted_auc(rank, counts * y, counts * (1 - y)) - weighted_auc(rank, y, 1 - y),
-        recalibration(y[drawn], log_odds[drawn], counts[drawn], ci=False)[1].estimate
+    return {
+        "auc": weighted_auc(rank, counts * y, counts * (1 - y)) - weighted_auc(rank, y, 1 - y),
+        "slope": recalibration(y[drawn], log_odds[drawn], counts[drawn], ci=False)[1].estimate
         - recalibration(y, log_odds, np.ones(len(y)), ci=False)[1].estimate,
-        excess @ squared_errors(y, risk),
-        excess @ surprises(y, risk),
-    ]
+        "brier": excess @ squared_errors(y, risk),
+        "log_loss": excess @ surprises(y, risk),
+    }

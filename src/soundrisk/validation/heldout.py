@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.cohort import Cohort
+from soundrisk.endpoint import Endpoint
 from soundrisk.errors import FitError
-from soundrisk.refitting import Refit, Refitter
+from soundrisk.metrics.over_time import Curves
+from soundrisk.refitting import Refitter
 from soundrisk.validation.folds import Folds
 
 
@@ -21,11 +20,29 @@ from soundrisk.validation.folds import Folds
 class HeldOut:
     """The held-out risks, NaN in a fold that could not be fitted, and what happened in the folds."""
 
-    risk: Floats
+    risk: Floats  # for a time-to-event outcome, a column for each of the times
+    times: Floats | None
     failed: dict[int, str]  # the reason, by fold
     unseen: dict[str, int]  # rows predicted as the commonest level, by column
     constant: dict[str, list[int]]  # the folds that a column dropped out of
     separated: dict[int, Any]  # by fold, where maximum likelihood had to be stopped
+
+    def at(self, truth: Endpoint) -> Floats:
+        """The risks that are judged against this endpoint."""
+        return self.risk if self.times is None else self.risk[:, np.searchsorted(self.times, truth.horizon)].copy()
+
+    def until(self, truth: Endpoint, rows: Ints | slice) -> Curves | None:
+        """These rows' curves up to the horizon, if there is one."""
+        if self.times is None:
+            return None
+        columns = slice(np.searchsorted(self.times, truth.horizon) + 1)
+        risk = self.risk[rows, columns]
+        return Curves(risk, self.times[columns], len(risk))
+
+
+def curve_times(horizons: list[float]) -> Floats | None:
+    """The times of the held-out curves. They lie closer at the start, where risks often climb fastest."""
+    return np.union1d(horizons, horizons[-1] * np.linspace(0, 1, 25) ** 1.5) if horizons else None
 
 
 def progress(steps: int, label: str, show: bool) -> Iterable[int]:
@@ -33,33 +50,9 @@ def progress(steps: int, label: str, show: bool) -> Iterable[int]:
     return tqdm(range(steps), desc=label, delay=1, leave=False, disable=None if show else True)
 
 
-def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) -> Any:
-    """A fresh copy of the estimator, fitted on these rows, and told their sites if it asks for them."""
-    wants_site = cohort.site is not None and has_fit_parameter(estimator, "site")
-    extra = {"site": np.asarray(cohort.site)[rows]} if wants_site else {}
-    return clone(estimator).fit(cohort.X.iloc[rows], cohort.y[rows].astype(int), **extra)
-
-
-def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> Refitter:
-    """The estimator's own fast way to refit, or else cloning. A `compared` model is one that will not be saved."""
-    if hasattr(estimator, "refitter"):
-        return estimator.refitter(cohort.X, cohort.y, cohort.site, compared=compared)
-
-    def refit(train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False) -> Refit:
-        if len(np.unique(cohort.y[train])) < 2:
-            raise FitError("The training rows hold only one class of outcome.")
-        try:
-            fitted = fit_clone(estimator, cohort, np.repeat(train, counts.astype(int)))
-            return Refit(np.asarray(fitted.predict_proba(cohort.X.iloc[score]), dtype=float)[:, 1])
-        except ValueError as error:
-            raise FitError(str(error)) from error
-
-    return refit
-
-
-def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) -> HeldOut:
+def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, label: str, show_progress: bool) -> HeldOut:
     """Fit and predict every fold. One that cannot be fitted is recorded, and the others go on."""
-    risk = np.full(len(folds.of_row), np.nan)
+    risk = np.full((len(folds.of_row), *(() if times is None else times.shape)), np.nan)
     failed: dict[int, str] = {}
     separated: dict[int, Any] = {}
     unseen: Counter[str] = Counter()
@@ -72,7 +65,7 @@ def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) 
             )
             continue
         try:
-            found = refit(train, np.ones(len(train)), held)
+            found = refit(train, np.ones(len(train)), held, times=times)
         except FitError as error:
             failed[fold] = error.brief
             continue
@@ -84,4 +77,4 @@ def hold_out(refit: Refitter, folds: Folds, *, label: str, show_progress: bool) 
             constant.setdefault(name, []).append(fold)
     if len(failed) == len(folds.names):
         raise FitError(f"Model '{label}' could not be fitted in any fold. {failed[0]}")
-    return HeldOut(risk, failed, dict(unseen), constant, separated)
+    return HeldOut(risk, times, failed, dict(unseen), constant, separated)

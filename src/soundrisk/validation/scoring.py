@@ -9,104 +9,151 @@ import pandas as pd
 from soundrisk import metrics, outcomes
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import Cohort
+from soundrisk.endpoint import ByHorizon, Endpoint
+from soundrisk.errors import DataError
 from soundrisk.estimate import LOGIT, Estimate
 from soundrisk.metrics.calibrating import recalibration
+from soundrisk.metrics.cox import cox_slope
 from soundrisk.validation.across import FEWEST_EVENTS, Across, across_sites, too_few
 from soundrisk.validation.figures import Figure
+from soundrisk.validation.heldout import HeldOut
 
-METRICS = ("auc", "slope", "citl", "oe", "expected", "brier", "scaled_brier", "log_loss")
+YES_NO = ("auc", "slope", "citl", "oe", "expected", "brier", "scaled_brier", "log_loss")
+TIMED = ("concordance", "auc", "slope", "oe", "observed", "expected", "brier", "scaled_brier", "log_loss")
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One model's figures, each group's by metric."""
+    """One model's figures at one endpoint, each group's by metric."""
 
     overall: dict[str, Figure]
     sites: dict[str, dict[str, Figure]]
     across: Across
 
     @property
-    def auc(self) -> Figure:
-        """The AUC to quote. That of all rows together also compares patients of different folds, so it comes last."""
-        candidates = (self.across.figures.get("auc"), *map(self.overall.get, ["auc_within_site", "auc_within_fold"]))
-        return next((figure for figure in candidates if figure and figure.known), self.overall["auc"])
+    def measure(self) -> str:
+        """The measure of ranking to quote."""
+        return "concordance" if "concordance" in self.overall else "auc"
+
+    @property
+    def ranking(self) -> Figure:
+        """Its figure. That of all rows together also compares patients of different folds, so it comes last."""
+        within = (self.overall.get(f"{self.measure}_within_{group}") for group in ("site", "fold"))
+        candidates = (self.across.figures.get(self.measure), *within)
+        return next((figure for figure in candidates if figure and figure.known), self.overall[self.measure])
 
     @property
     def headline(self) -> list[Figure]:
-        """The AUC, slope and O:E to quote. Two sites have only their own slope and O:E: their errors could cancel."""
+        """The ranking, slope and O:E to quote. Two sites have only their own slope and O:E: errors could cancel."""
         if not self.sites:
-            return [self.auc, self.overall["slope_within_fold"], self.overall["oe"]]
-        return [self.auc, *(self.across.figures[metric] for metric in ("slope", "oe") if self.across.figures)]
+            return [self.ranking, self.overall["slope_within_fold"], self.overall["oe"]]
+        return [self.ranking, *(self.across.figures[metric] for metric in ("slope", "oe") if self.across.figures)]
 
     def __iter__(self) -> Iterator[Figure]:
         for group in (self.overall, self.across.figures, *self.sites.values()):
             yield from group.values()
 
 
-def score(cohort: Cohort, risk: Floats, fold: Ints) -> Scores:
+def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Scores:
     """Every figure of one model. Rows whose risk is NaN, since their fold failed, are left out."""
-    scored = ~np.isnan(risk)
-    y = cohort.y[scored]
-    found = group_estimates(y, risk[scored])
-    found["ici"] = metrics.ici(y, risk[scored])
+    every_risk = held_out.at(whole)
+    scored = ~np.isnan(every_risk)
+    if not scored.any() or (not scored.all() and whole[scored].reason):
+        raise DataError(
+            f"Nothing can be validated at --horizon {whole.horizon:g}: that takes follow-up as long both in a held-out "
+            "fold and in the rows that the model is fitted on. Choose an earlier horizon."
+        )
+    rows = slice(None) if scored.all() else np.flatnonzero(scored)
+    truth, risk, curves = whole if scored.all() else whole[rows], every_risk[rows], held_out.until(whole, rows)
+    found = group_estimates(truth, risk) | {"ici": metrics.ici(truth, risk)}
+    if isinstance(truth, ByHorizon) and curves:
+        test = metrics.gnd_test(truth, risk, horizon=truth.horizon)
+        found["uno"] = metrics.concordance(truth.followup, risk, horizon=truth.horizon, kind="uno")
+        found["integrated_brier"] = metrics.integrated_brier(truth.followup, curves.risk, curves.times)
+        found["gnd_p"] = Estimate(test.p, reason=test.reason or f"chi-square {test.chi2:.2f} on {test.df} df")
     by_site = cohort.rows_by_site()
     if cohort.site is None or len(by_site) < 2:
-        found |= _within_folds(y, risk[scored], fold[scored])
-        return Scores(Figure.each("overall", "", y, found), {}, Across("internal"))
-    site = cohort.site.codes[scored].astype(np.intp)
-    found["auc_within_site"] = metrics.auc_within_site(y, risk[scored], site)
+        found |= _within_folds(truth, risk, fold[rows])
+        return Scores(Figure.each("overall", "", truth, found), {}, Across("internal"))
+    site = cohort.site.codes[rows].astype(np.intp)
+    within = _ranking_within(truth, risk, site)
+    found[f"{_metrics(truth)[0]}_within_site"] = within
     sites = {}
-    for name, rows in by_site.items():
-        if scored[rows].all():
-            estimates = group_estimates(cohort.y[rows], risk[rows])
+    for name, own in by_site.items():
+        local, lacking = whole[own], ""
+        if fold[own[0]] in held_out.failed:
+            lacking = "its fold could not be fitted"
+        elif not scored[own].all():
+            lacking = f"not estimable: the other sites' follow-up ends before {whole.horizon:g}"
+        if reason := local.reason or lacking:
+            estimates = dict.fromkeys(_metrics(whole), Estimate(reason=reason))
         else:
-            estimates = dict.fromkeys(METRICS, Estimate(reason="its fold could not be fitted"))
-        sites[name] = Figure.each("site", name, cohort.y[rows], estimates)
-    across = across_sites(sites, y, risk[scored], site, found["auc_within_site"])
-    return Scores(Figure.each("overall", "", y, found), sites, across)
+            estimates = group_estimates(local, every_risk[own])
+        sites[name] = Figure.each("site", name, local, estimates)
+    across = across_sites(sites, truth, risk, curves, site, within)
+    return Scores(Figure.each("overall", "", truth, found), sites, across)
 
 
-def _within_folds(y: Floats, risk: Floats, fold: Ints) -> dict[str, Estimate]:
+def _metrics(truth: Endpoint) -> tuple[str, ...]:
+    return TIMED if isinstance(truth, ByHorizon) else YES_NO
+
+
+def _ranking_within(truth: Endpoint, risk: Floats, group: Ints) -> Estimate:
+    if isinstance(truth, ByHorizon):
+        return metrics.concordance(truth.followup, risk, horizon=truth.horizon, site=group)
+    return metrics.auc_within_site(truth.y, risk, group)
+
+
+def _within_folds(truth: Endpoint, risk: Floats, fold: Ints) -> dict[str, Estimate]:
     """A fold with many events gets a fit with a low intercept, which drags a weak model's stacked figures down."""
-    if too_few(len(y), y.sum()):
-        return dict.fromkeys(("auc_within_fold", "slope_within_fold"), Estimate(reason="too few patients"))
-    log_odds = outcomes.log_odds(risk)
-    centred = log_odds - pd.Series(log_odds).groupby(fold).transform("mean").to_numpy() + log_odds.mean()
-    return {
-        "auc_within_fold": metrics.auc_within_site(y, risk, fold),
-        "slope_within_fold": recalibration(y, centred, np.ones(len(y)), ci=True)[1],
-    }
+    names = f"{_metrics(truth)[0]}_within_fold", "slope_within_fold"
+    if too_few(truth):
+        return dict.fromkeys(names, Estimate(reason="too few patients"))
+    if isinstance(truth, ByHorizon):
+        slope = cox_slope(truth, risk, site=fold)
+    else:
+        log_odds = outcomes.log_odds(risk)
+        centred = log_odds - pd.Series(log_odds).groupby(fold).transform("mean").to_numpy() + log_odds.mean()
+        slope = recalibration(truth.y, centred, np.ones(len(truth)), ci=True)[1]
+    return dict(zip(names, (_ranking_within(truth, risk, fold), slope), strict=True))
 
 
-def group_estimates(y: Floats, risk: Floats) -> dict[str, Estimate]:
+def group_estimates(truth: Endpoint, risk: Floats) -> dict[str, Estimate]:
     """The metrics of one group. With too few of either outcome, only those that need no fit or ranking."""
     found = {
-        "oe": metrics.oe(y, risk),
+        "oe": metrics.oe(truth, risk),
         "expected": Estimate(float(risk.sum())),
-        "brier": metrics.brier(y, risk),
-        "log_loss": metrics.log_loss(y, risk),
+        "brier": metrics.brier(truth, risk),
+        "log_loss": metrics.log_loss(truth, risk),
+        "observed": Estimate(truth.rate * len(truth), reason="the events to expect had nobody been censored"),
     }
-    if too_few(len(y), y.sum()):
-        reason = f"fewer than {FEWEST_EVENTS} {'events' if y.sum() < FEWEST_EVENTS else 'non-events'}"
-        found |= dict.fromkeys(("auc", "slope", "citl", "scaled_brier"), Estimate(reason=reason))
+    reason = f"fewer than {FEWEST_EVENTS} {'events' if truth.events < FEWEST_EVENTS else 'non-events'}"
+    if too_few(truth):
         found["oe"] = Estimate(found["oe"].estimate, reason=f"no interval: {reason}")
     else:
-        found["auc"], found["scaled_brier"] = metrics.auc(y, risk), metrics.scaled_brier(y, risk)
-        found["slope"], found["citl"] = metrics.calibration_slope(y, risk), metrics.citl(y, risk)
+        found["auc"], found["scaled_brier"] = metrics.auc(truth, risk), metrics.scaled_brier(truth, risk)
+        found["slope"] = metrics.calibration_slope(truth, risk)
+        if isinstance(truth, ByHorizon):
+            found["concordance"] = metrics.concordance(truth.followup, risk, horizon=truth.horizon)
+        else:
+            found["citl"] = metrics.citl(truth, risk)
         if np.ptp(risk) == 0:  # left without an error, a site where the model is blind would drop out of the pooling
-            chance = Estimate.on_scale(0.5, np.sqrt((len(y) + 1) / (12 * y.sum() * (len(y) - y.sum()))), LOGIT)
-            found["auc"] = replace(chance, reason="all patients have the same risk; the interval is that of guessing")
+            error = np.sqrt((truth.events + truth.others + 1) / (12 * truth.events * truth.others))
+            note = "all patients have the same risk; the interval is that of guessing"
+            found["auc"] = found["concordance"] = replace(Estimate.on_scale(0.5, error, LOGIT), reason=note)
     if clipped := outcomes.clipped(risk):
         found["log_loss"] = replace(found["log_loss"], reason=f"risks at 0 or 1 were clipped: {clipped}")
-    return {metric: found[metric] for metric in METRICS}
+    return {metric: found.get(metric, Estimate(reason=reason)) for metric in _metrics(truth)}
 
 
 def differences(
-    y: Floats, risk: Floats, other: Floats, other_name: str, names: Sequence[str] = ("auc", "brier", "log_loss")
+    truth: Endpoint, risk: Floats, other: Floats, other_name: str, names: Sequence[str] = ()
 ) -> dict[str, Figure]:
     """Paired differences from another model, on the rows that both could score."""
     both = ~np.isnan(risk + other)
     if not both.any():
         return {}
-    found = {name: metrics.compare(y[both], risk[both], other[both], metric=name) for name in names}
-    return Figure.each("difference", other_name, y[both], found, f"this model less '{other_name}', paired")
+    truth = truth if both.all() else truth[both]
+    names = names or [name for name in ("concordance", "auc", "brier", "log_loss") if name in _metrics(truth)]
+    found = {name: metrics.compare(truth, risk[both], other[both], metric=name) for name in names}
+    return Figure.each("difference", other_name, truth, found, f"this model less '{other_name}', paired")

@@ -1,0 +1,103 @@
+"""The bins of a discrete-time model, and each patient's exposure in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from soundrisk.arrays import Flags, Floats, Ints
+from soundrisk.errors import DataError, FitError
+from soundrisk.followup import TIE, Followup
+
+MAX_BINS = 200
+TAIL_CUTS = 4
+EXPOSURES = ("fraction", "count", "drop")
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Bin k is (cuts[k], cuts[k + 1]], and the first also holds time 0.
+
+    `trend` places each bin between −1 and 1, by the share of the events that come before its middle.
+    """
+
+    cuts: Floats
+    trend: Floats
+
+    @classmethod
+    def learn(cls, followup: Followup, weight: Floats, bins: int | Sequence[float]) -> Self:
+        """Cut at quantiles of the event times, or at the given times."""
+        events = followup.total(weight * (followup.cause > 0))
+        times, share = followup.times[events > 0], np.cumsum(events[events > 0]) / events.sum()
+        end = followup.times[-1]
+        if end == 0:
+            raise FitError("Every time of follow-up is 0.")
+        if isinstance(bins, int | np.integer):
+            cuts = _quantile_cuts(times, share, int(bins), end)
+        else:
+            cuts = np.union1d(0, bins)
+            cuts = cuts[: np.searchsorted(cuts, end * (1 - TIE)) + 1]
+        reached = np.append(0, share)[np.searchsorted(times, cuts * (1 + TIE), side="right")]
+        reached[0] = 0
+        return cls(cuts, reached[:-1] + reached[1:] - 1)
+
+    def __len__(self) -> int:
+        return len(self.trend)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"time ({start:.8g}, {end:.8g}]" for start, end in zip(self.cuts, self.cuts[1:], strict=False)]
+
+    def covers(self, time: Floats) -> Flags:
+        return time <= self.cuts[-1] * (1 + TIE)
+
+    def locate(self, time: Floats) -> tuple[Ints, Floats]:
+        """Each time's bin, and the share of that bin that has passed. A time past the grid is at its end."""
+        bins = np.searchsorted(self.cuts[1:-1] * (1 + TIE), time)
+        return bins, np.minimum((time - self.cuts[bins]) / np.diff(self.cuts)[bins], 1)
+
+    def last_cells(self, followup: Followup, cause: int, exposure: str) -> tuple[Ints, Floats, Flags]:
+        """Each patient's last bin, their weight in it, and whether they had the event there. Earlier bins weigh 1.
+
+        A competing event counts for half its bin wherever it falls. The causes' hazards then add up to the life
+        table's, even where all times lie on the cuts.
+        """
+        bins, share = self.locate(followup.time)
+        ended = np.where(self.covers(followup.time), followup.cause, 0)
+        if exposure != "fraction":
+            share = np.where(share >= 1 - 10 * TIE, 1.0, float(exposure == "count"))
+        return bins, np.select([ended == cause, ended > 0], [1, 0.5], share), ended == cause
+
+
+def cells(bins: Ints, share: Floats, event: Flags, weight: Floats) -> tuple[Flags, Floats]:
+    """From `Grid.last_cells`: the outcome and weight of each bin (rows) and patient, up to the last bin in use."""
+    numbers, patients = np.arange(bins.max() + 1)[:, None], np.arange(len(bins))
+    y, weights = np.zeros((len(numbers), len(bins)), dtype=bool), (numbers < bins) * weight
+    y[bins, patients], weights[bins, patients] = event, share * weight
+    return y, weights
+
+
+def check_bins(bins: object) -> None:
+    """A number of bins, or their cuts."""
+    cuts = np.asarray(bins)
+    if cuts.ndim == 0:
+        fine = cuts.dtype.kind in "iu" and 1 <= cuts <= MAX_BINS
+    else:
+        fine = cuts.dtype.kind in "iuf" and 0 < cuts.size <= MAX_BINS and cuts.min() >= 0 and 0 < cuts.max() < np.inf
+    if not fine:
+        raise DataError(f"bins should be a whole number from 1 to {MAX_BINS}, or a list of cut times, not {bins!r}.")
+
+
+def _quantile_cuts(times: Floats, share: Floats, bins: int, end: float) -> Floats:
+    """Each bin holds an event. While the last is over a tenth of the grid, its events are halved again."""
+
+    def quantile(shares: Floats) -> Floats:
+        found = times[np.searchsorted(share, shares - 1e-12)]
+        return found[found < times[-1]]
+
+    cuts = np.union1d(0, quantile(np.arange(1, bins) / bins))
+    for halving in range(1, TAIL_CUTS + 1 if bins > 1 else 0):
+        if end - cuts[-1] > end / 10:
+            cuts = np.union1d(cuts, quantile(np.array([1 - 0.5**halving / bins])))
+    return np.append(cuts, end)

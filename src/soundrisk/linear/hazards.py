@@ -1,0 +1,139 @@
+"""A discrete hazard model, fitted once or on any rows of one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.design import Coded, Design, Equation, Group, Recipe
+from soundrisk.design.grid import Grid, cells
+from soundrisk.design.hazards import LINKS, Hazards
+from soundrisk.design.matrix import check_size
+from soundrisk.errors import FitError
+from soundrisk.followup import Followup
+from soundrisk.linear.ridge import RidgeFit, fit_ridge
+from soundrisk.linear.unshrunk_hazards import HazardSample, UnshrunkHazards, term_names
+from soundrisk.refitting import Refit
+from soundrisk.solver.newton import summed
+from soundrisk.solver.periods import Periods
+
+BLOCK = 2_048  # patients, whose cells stay in the processor's cache
+STALE = 0.1  # the information is summed afresh once some log-odds has moved this far
+BASELINE_PENALTY = 0.002  # so slight that it only keeps a bin without events, or without survivors, finite
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's settings, checked and with "auto" resolved."""
+
+    method: str
+    recipe: Recipe
+    link: str
+    bins: int | Sequence[float]
+    varying: bool
+    exposure: str = "fraction"
+
+
+@dataclass(frozen=True)
+class HazardFit:
+    """For each cause, the standardised coefficients with the fit that gave them."""
+
+    design: Design
+    grid: Grid
+    link: str
+    varying: Ints
+    ridges: list[RidgeFit] = field(default_factory=list)
+    origins: list[Floats] = field(default_factory=list)
+    unshrunk: list[UnshrunkHazards] = field(default_factory=list)
+
+    @property
+    def hazards(self) -> Hazards:
+        coefs = [fit.coef + origin for fit, origin in zip(self.ridges, self.origins, strict=True)]
+        bins, terms = len(self.grid), len(self.design.groups) - 1
+        outputs: list[Equation] = []
+        baseline = []
+        for coef in coefs or [fit.every for fit in self.unshrunk]:
+            level, change = np.zeros((2, 1 + terms))
+            level[1:], change[1 + self.varying] = coef[bins : bins + terms], coef[bins + terms :]
+            outputs += map(self.design.equation, (level, change))
+            baseline.append(coef[:bins] + outputs[-2].intercept + self.grid.trend * outputs[-1].intercept)
+        slopes = [np.array(parts) for parts in zip(*(output.slopes for output in outputs), strict=True)]
+        linear = Equation(self.design.predictors, np.zeros(len(outputs)), slopes)
+        return Hazards(linear, self.grid, np.array(baseline), self.link)
+
+
+class HazardProblem:
+    """Coded columns and their outcomes. With `stop`, maximum likelihood that has no estimate ends after 25 steps."""
+
+    def __init__(self, columns: list[Coded], followup: Followup, settings: Settings, *, stop: bool = False) -> None:
+        self.columns, self.followup, self.settings, self.stop = columns, followup, settings, stop
+
+    def __call__(
+        self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
+    ) -> Refit:
+        assert times is not None
+        found = self.fit(train, counts, self._start if warm and self.settings.method == "ridge" else (), scoring=True)
+        hazards = found.hazards
+        return Refit(
+            risk=hazards.risk(found.design.log_odds(hazards.linear, score), times),
+            unseen=found.design.unseen(score),
+            constant=[predictor.name for predictor in found.design.predictors if not predictor.varies],
+            equation=hazards,
+            separated=any(fit.stopped for fit in found.unshrunk),
+        )
+
+    def fit(
+        self,
+        rows: Ints,
+        weight: Floats,
+        starts: Sequence[RidgeFit] = (),
+        *,
+        scoring: bool = False,
+        ordered: bool = False,
+        causes: int | None = None,
+    ) -> HazardFit:
+        """One fit for each cause, or for the first `causes`. Unless `ordered`, the rows are sorted by time."""
+        settings, followup = self.settings, self.followup[rows]
+        if not (followup.cause == 1).any():
+            raise FitError("The training rows hold no event.")
+        used = np.flatnonzero((followup.time > 0) | (followup.cause > 0))
+        used = used if ordered else used[np.argsort(followup.time[used], kind="stable")]
+        rows, weight, followup = rows[used], weight[used], followup[used]
+        grid = Grid.learn(followup, weight, settings.bins)
+        design = Design(self.columns, rows, weight, settings.recipe, scoring=scoring)
+        varying = np.flatnonzero((design.groups[1:] == Group.LINEAR) & (settings.varying and len(grid) > 1))
+        check_size(len(grid) + len(design.groups) + len(varying), 1)
+        found = HazardFit(design, grid, settings.link, varying)
+        for cause in range(1, (causes or followup.cause.max()) + 1):
+            last = grid.last_cells(followup, cause, settings.exposure)
+            if settings.method == "ridge":
+                self._ridge(found, last, weight, starts[cause - 1] if cause <= len(starts) else None)
+            else:
+                sample = HazardSample(design, grid, varying, last, weight, settings.link, settings.method == "ml")
+                found.unshrunk.append(UnshrunkHazards(settings.method, sample, rows, stop=self.stop))
+        return found
+
+    def _ridge(
+        self, found: HazardFit, last: tuple[Ints, Floats, np.ndarray], weight: Floats, start: RidgeFit | None
+    ) -> None:
+        design, bins, family = found.design, len(found.grid), LINKS[found.link]
+        blocks, parts = [slice(first, first + BLOCK) for first in range(0, len(weight), BLOCK)], []
+        for rows in blocks:
+            y, weights = cells(last[0][rows], last[1][rows], last[2][rows], weight[rows])
+            periods = Periods(design.matrix[1:, rows], bins, found.grid.trend[: len(y)], found.varying)
+            parts.append(family(periods, y.ravel(), weights.ravel(), rough=True, stale=STALE, fits=len(blocks)))
+        groups = np.concatenate([np.full(bins, -1), design.groups[1:], np.full(len(found.varying), Group.TIME)])
+        # The intercepts are measured from the life table, which is where the fit starts and where their penalty is 0.
+        events, leaving, partly = (np.bincount(last[0], weight * part, bins) for part in (last[2], 1, last[1]))
+        origin = np.zeros(len(groups))
+        origin[:bins] = family.link((events + 0.02) / (weight.sum() - np.cumsum(leaving) + partly + 0.5))
+        names = [*map(str, range(bins)), *(f"+{name}" for name in term_names(design, found.varying))]
+        fixed = np.where(groups < 0, BASELINE_PENALTY, 0)
+        found.ridges.append(fit_ridge(summed(parts, origin), names, groups, 0 * origin, start, fixed))
+        found.origins.append(origin)
+
+    @cached_property
+    def _start(self) -> list[RidgeFit]:
+        return self.fit(np.arange(len(self.followup)), np.ones(len(self.followup))).ridges

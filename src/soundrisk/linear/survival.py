@@ -1,0 +1,186 @@
+"""Discrete-time hazard regression as a scikit-learn estimator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from soundrisk import inputs, metrics, outcomes
+from soundrisk.arrays import Floats
+from soundrisk.design import Group, encode
+from soundrisk.design.grid import EXPOSURES, check_bins
+from soundrisk.design.hazards import LINKS, Hazards
+from soundrisk.errors import DataError
+from soundrisk.followup import as_followup, as_times
+from soundrisk.linear.base import LinearModel
+from soundrisk.linear.hazards import HazardFit, HazardProblem, Settings
+from soundrisk.linear.unshrunk_hazards import with_time
+
+
+class LinearSurvival(LinearModel):
+    """Risks over time from a hazard in each of some bins of time, competing causes included.
+
+    It takes a DataFrame as it comes, with text and gaps. y is a DataFrame with `event` and `time`, or scikit-survival's
+    array. `event` is 0 for censored, 1 for the event, and 2, 3, ... for competing causes.
+
+    Parameters
+    ----------
+    method : {"ridge", "firth", "ml"}
+        Ridge gives the best risks, and Firth's penalised likelihood gives hazard ratios with intervals.
+    link : {"logit", "cloglog"}
+        Under "cloglog" the coefficients are log hazard ratios. Under "logit" they compare the odds of the event in a
+        bin, which is nearly the same unless the bins are few.
+    bins : int or list of times
+        So many bins at quantiles of the event times, with up to four more in a long tail; or the cuts themselves.
+    horizon : float, optional
+        The time that `predict` and `predict_proba` are for. Default: the median time of the training events.
+    splines, indicators : "auto", True or False
+        As in `LogisticRisk`.
+    varying : "auto", True or False
+        Whether each linear term's effect may rise or fall with time. "auto" means with ridge only.
+    exposure : {"fraction", "count", "drop"}
+        What a bin in which a patient is censored counts for. All but "fraction" bias the risks.
+
+    Attributes
+    ----------
+    cuts_ : the bins' edges. There is no prediction past the last.
+    horizon_ : the horizon in use.
+    penalties_ : the ridge penalty of each group of terms, for cause 1.
+    collinear_ : as in `LogisticRisk`.
+    hazards_ : the baseline and the coefficients of each cause.
+    """
+
+    METHODS = ("ridge", "firth", "ml")
+
+    def __init__(
+        self,
+        method: str = "ridge",
+        *,
+        link: str = "logit",
+        bins: int | Sequence[float] = 20,
+        horizon: float | None = None,
+        splines: bool | str = "auto",
+        indicators: bool | str = "auto",
+        varying: bool | str = "auto",
+        exposure: str = "fraction",
+    ) -> None:
+        self.method = method
+        self.link = link
+        self.bins = bins
+        self.horizon = horizon
+        self.splines = splines
+        self.indicators = indicators
+        self.varying = varying
+        self.exposure = exposure
+
+    def fit(self, X: Any, y: Any, *, site: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model. Weights are frequencies. `site` is not used."""
+        table = inputs.training_table(X)
+        outcomes.same_patients(y, X, "X and y")
+        problem, weight = self.refitter(table.frame(), y), inputs.frequencies(sample_weight, table.rows)
+        found = problem.fit(np.flatnonzero(weight), weight[weight > 0])
+        if self.horizon is None:
+            counted = weight * (problem.followup.cause == 1)
+            median = np.quantile(problem.followup.time, 0.5, weights=counted, method="inverted_cdf")
+            horizon = np.clip(median, *found.grid.cuts[[1, -1]])
+        else:
+            (horizon,) = within(found.hazards, as_times(self.horizon, "horizon"))
+        self._found: HazardFit | None = found if found.unshrunk else None
+        self.hazards_, self.horizon_ = found.hazards, float(horizon)
+        self.penalties_ = found.ridges[0].penalties if found.ridges else {}
+        self._finish(table, found.unshrunk)
+        return self
+
+    def refitter(self, X: pd.DataFrame, y: Any, site: Any = None, *, compared: bool = False) -> HazardProblem:
+        """For validation, as in `LogisticRisk`."""
+        check_bins(self.bins)
+        link, exposure = self._choice("link", LINKS), self._choice("exposure", EXPOSURES)
+        settings = Settings(self.method, self._recipe(), link, self.bins, self._switch("varying"), exposure)
+        if len(followup := as_followup(y)) != len(X):
+            raise DataError(f"X has {len(X):,} rows and y has {len(followup):,}. Give one outcome for each row.")
+        return HazardProblem([encode(name, X[name]) for name in X.columns], followup, settings, stop=compared)
+
+    def predict_risk(self, X: Any, times: ArrayLike, cause: int | None = 1) -> Floats:
+        """The probability of that cause by each time: a row for each patient. `cause=None` is any cause."""
+        linear = self._linear(X)
+        return self.hazards_.risk(linear, within(self.hazards_, as_times(times)), cause and self._cause(cause))
+
+    def predict(self, X: Any) -> Floats:
+        """The risk of cause 1 by `horizon_`. Higher means an earlier event."""
+        check_is_fitted(self, "hazards_")
+        return self.predict_risk(X, self.horizon_)[:, 0]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A row for each patient: the probability of no such event by `horizon_`, and the risk."""
+        risk = self.predict(X)
+        return np.column_stack([1 - risk, risk])
+
+    def predict_survival_function(self, X: Any) -> np.ndarray:
+        """For each patient, a function from times to the probability of no event at all, as in scikit-survival."""
+        return np.array([_Survival(self.hazards_, linear[:, None]) for linear in self._linear(X).T])
+
+    def score(self, X: Any, y: Any) -> float:
+        """Minus the integrated Brier score of cause 1, over 50 times up to the 90th percentile of y's times."""
+        check_is_fitted(self, "hazards_")
+        followup = as_followup(y)
+        times = np.linspace(0, min(np.quantile(followup.time, 0.9), self.cuts_[-1]), 51)[1:]
+        return -metrics.integrated_brier(followup, self.predict_risk(X, times), times, ci=False).estimate
+
+    def summary(self, cause: int = 1) -> pd.DataFrame:
+        """One cause's intercept for each bin and then its coefficients, in the user's units.
+
+        Under ridge there is only `coef`. The other methods add profile-likelihood limits and tests, as in
+        `LogisticRisk`. docs/survival.md describes the terms.
+        """
+        check_is_fitted(self, "hazards_")
+        at = self._cause(cause) - 1
+        if tables := self._settle():
+            table = tables[at].rename(columns=lambda name: name.replace("odds_ratio", "hazard_ratio"))
+            table.loc[self.hazards_.grid.names, table.filter(like="hazard_ratio").columns] = np.nan
+            return table
+        groups = np.array([group for part in self.equation_.predictors for group in part.terms.values()])
+        varying = np.flatnonzero((groups == Group.LINEAR) & ("time" in self.penalties_))
+        names, (level, change) = self.equation_.names, np.hstack(self.equation_.slopes)[2 * at : 2 * at + 2]
+        terms = pd.Index([*self.hazards_.grid.names, *names, *(with_time(names[it]) for it in varying)], name="term")
+        return pd.DataFrame({"coef": [*self.hazards_.baseline[at], *level, *change[varying]]}, index=terms)
+
+    @property
+    def equation_(self) -> Any:  # type: ignore[override]
+        return self.hazards_.linear
+
+    @property
+    def cuts_(self) -> Floats:
+        return self.hazards_.grid.cuts
+
+    def _cause(self, cause: int) -> int:
+        if cause not in range(1, len(self.hazards_.baseline) + 1):
+            raise DataError(f"The model knows the causes 1 to {len(self.hazards_.baseline)}, and not {cause!r}.")
+        return int(cause)
+
+    def _reread(self, unshrunk: list[Any]) -> None:
+        assert self._found
+        self.hazards_, self._found = self._found.hazards, None
+
+
+@dataclass(frozen=True, eq=False)
+class _Survival:
+    hazards: Hazards
+    linear: Floats
+
+    def __call__(self, times: ArrayLike) -> Any:
+        risk = self.hazards.risk(self.linear, within(self.hazards, as_times(times)), None)
+        return (1 - risk).reshape(np.shape(times))[()]
+
+
+def within(hazards: Hazards, times: Floats) -> Floats:
+    """The times, if the model reaches them all."""
+    if not hazards.grid.covers(times).all():
+        raise DataError(
+            f"There is no risk at time {times.max():g}: the model's follow-up ends at {hazards.grid.cuts[-1]:g}. "
+            "Choose an earlier time, in the same unit."
+        )
+    return times
