@@ -97,6 +97,11 @@ def tasks(time, event, risk, curves, own):
             },
         ),
         (
+            "Brier, no SE",
+            lambda: metrics.brier(y, risk, horizon=HORIZON, ci=False),
+            {"SurvivalEVAL": lambda: survival_eval(single, one)},
+        ),
+        (
             "integrated Brier",
             lambda: metrics.integrated_brier(y, curves, TIMES),
             {
@@ -104,6 +109,11 @@ def tasks(time, event, risk, curves, own):
                 "SurvivalEVAL": lambda: survival_eval(survival, TIMES),
                 "pycox": lambda: evaluator(frames[0], censor_surv="km").brier_score(TIMES),
             },
+        ),
+        (
+            "integrated, no SE",
+            lambda: metrics.integrated_brier(y, curves, TIMES, ci=False),
+            {"SurvivalEVAL": lambda: survival_eval(survival, TIMES)},
         ),
         (
             "GND",
@@ -116,7 +126,7 @@ def tasks(time, event, risk, curves, own):
             {"SurvivalEVAL": lambda: d_calibration(left, event)},
         ),
         (
-            "calibration curve",
+            "ICI, from the curve",
             lambda: metrics.ici(y, risk, horizon=HORIZON),
             {"SurvivalEVAL": lambda: integrated_calibration_index(risk, time, event, HORIZON)},
         ),

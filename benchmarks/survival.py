@@ -31,8 +31,10 @@ def cox_risks(table, horizons):
         times, hazards = np.union1d(table.time[train], horizons), []
         for cause in range(1, table.event.max() + 1):
             rows = design.assign(time=table.time, event=table.event == cause).iloc[train]
-            # Without a slight penalty, lifelines stops at a level that has no events.
-            model = CoxPHFitter(penalizer=1e-4).fit(rows, "time", "event")
+            # lifelines stops at a level that has no events without a slight penalty, and in a small cohort its default
+            # steps can run off to nonsense without an error.
+            options = {"step_size": 0.3} if len(table) < 1000 else {}
+            model = CoxPHFitter(penalizer=1e-4).fit(rows, "time", "event", fit_options=options)
             hazards.append(model.predict_cumulative_hazard(design.iloc[held], times).to_numpy())
         steps, total = np.diff(hazards, axis=1, prepend=0), np.sum(hazards, axis=0)
         falls = -np.diff(np.exp(-total), axis=0, prepend=1)

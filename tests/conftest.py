@@ -16,6 +16,7 @@ settings.load_profile("quick")
 DATA = Path(__file__).parent / "data"
 HEART = Path(soundrisk.__file__).parent / "demo" / "heart4.csv"
 HEART_OPTIONS = {"outcome": "disease", "site": "hospital", "exclude": "num", "missing": {"chol": 0, "trestbps": 0}}
+LUNG_OPTIONS = {"outcome": "status", "event": 2, "time": "time", "horizon": 365, "site": "inst"}
 
 
 def outside(name):
@@ -47,6 +48,26 @@ def simulate(rows=600, sites=5, seed=0, shifts=0.0):
 
 def quick(data, **options):
     return soundrisk.study(data, **{"outcome": "death", "site": "site", "bootstrap": 0} | options)
+
+
+def timed_cohort(rows=600, sites=5, seed=0, shifts=0.0, competing=False):
+    """A cohort with constant hazards, in whole days. Status 2 is a competing event."""
+    random = np.random.default_rng(seed)
+    site = np.arange(rows) % sites
+    age, stage = random.normal(60, 10, rows).round(1), random.choice(["early", "late"], rows, p=[0.6, 0.4])
+    hazard = np.exp(0.06 * (age - 60) + 0.8 * (stage == "late") + np.resize(shifts, sites)[site]) / 1500
+    ends = [
+        random.uniform(0, 2000, rows),
+        random.exponential(1 / hazard),
+        random.exponential(1500 * np.exp(2 - age / 30)),
+    ]
+    ends = np.ceil(ends[: 2 + competing])
+    columns = {"age": age, "stage": stage, "days": ends.min(axis=0), "status": ends.argmin(axis=0)}
+    return pd.DataFrame({"site": [f"S{index + 1}" for index in site], **columns})
+
+
+def timed(data, **options):
+    return quick(data, **{"outcome": "status", "time": "days", "horizon": 365} | options)
 
 
 def figure(study, scope, metric, group=""):

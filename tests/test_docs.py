@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import HEART, simulate
+from conftest import DATA, HEART, simulate
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -17,6 +17,7 @@ PAGES = [
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(HEART, tmp_path)
+    shutil.copy(DATA / "lung.csv", tmp_path)
     simulate().rename(columns={"site": "hospital"}).to_csv("cohort.csv", index=False)
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
     exec(code, {})

@@ -3,6 +3,7 @@
 import json
 import pickle
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -248,7 +249,7 @@ def test_weights_are_repeated_rows_in_every_output(method, seed):
 def test_plain_numbers_take_a_shorter_way_to_the_same_model(method):
     X = simulate().assign(marker=lambda it: it.marker.fillna(1), male=lambda it: 1 + (it.sex == "Male"), same=0.1)
     X, y = X[["age", "same", "marker", "male"]], X.death
-    with pytest.warns(DataWarning, match="constant or empty: 'same'"):
+    with nullcontext() if method == "ridge" else pytest.warns(DataWarning, match="constant or empty: 'same'"):
         short, long = (LogisticRisk(method, splines=False).fit(it, y) for it in (X, X.convert_dtypes()))
     pd.testing.assert_frame_equal(short.summary(), long.summary(), rtol=1e-6)
     assert short.equation_.predictors == long.equation_.predictors

@@ -163,10 +163,12 @@ def test_any_fitted_estimator_can_be_saved(tmp_path):
     assert (list(loaded.classes_), loaded.get_params()) == (["alive", "dead"], model.get_params())
 
 
-def test_a_model_of_format_1_still_opens():
-    expected = pd.read_csv(DATA / "saved" / "format-1" / "risks.csv")
-    found = soundrisk.predict(DATA / "saved" / "format-1", pd.read_csv(HEART).iloc[expected.row - 1])
+@pytest.mark.parametrize("name", ["format-1", "format-1-firth"])
+def test_a_model_of_format_1_still_opens(name):
+    expected = pd.read_csv(DATA / "saved" / name / "risks.csv")
+    found = soundrisk.predict(DATA / "saved" / name, pd.read_csv(HEART).iloc[expected.row - 1])
     assert found.risk.to_numpy() == pytest.approx(expected.risk.to_numpy(), abs=1e-12)
+    assert ("low" in soundrisk.load(DATA / "saved" / name).summary()) == ("firth" in name)
 
 
 @pytest.mark.parametrize(

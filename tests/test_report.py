@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from conftest import DATA, figure, quick, simulate
+from conftest import DATA, LUNG_OPTIONS, figure, quick, simulate, timed, timed_cohort
 from playwright.sync_api import sync_playwright
 from sklearn.ensemble import RandomForestClassifier
 
@@ -32,6 +32,13 @@ STUDIES = {
     "twelve patients": lambda: quick(simulate(12, sites=3), bootstrap=5),
     "a failed fold": lambda: quick(simulate().assign(death=lambda table: table.death * (table.site == "S1"))),
     "a forest": lambda: quick(simulate(), model=RandomForestClassifier(5, random_state=0)),
+    "lung": lambda: soundrisk.study(DATA / "lung.csv", **LUNG_OPTIONS | {"horizon": [180, 365.25]}, bootstrap=5),
+    "competing causes": lambda: timed(
+        timed_cohort(competing=True).rename(columns={"days": "<b>days"}), time="<b>days", competing=2
+    ),
+    "times without a site": lambda: timed(
+        timed_cohort(25), site=None, model=["linear:method=firth", "linear"], bootstrap=5
+    ),
     "hostile names": hostile,
 }
 
@@ -67,11 +74,11 @@ def test_the_page_is_offline_inert_and_fits_a_phone_and_paper(report, browser):
     page.goto(path.as_uri())
     assert (requests, complaints) == ([path.as_uri()], [])
     assert page.locator("script, img, h1 *, svg b").count() == 0
-    assert page.locator("h2").count() == 12
-    assert page.locator(".headline").inner_text() == study.verdict.headline
+    assert page.locator("h2").count() == 12 + study.metrics.horizon.notna().any()
+    assert page.locator(".headline").all_inner_texts() == [verdict.headline for verdict in study.verdicts]
     assert page.locator("svg").count() == len(list(path.parent.glob("figures/*.svg")))
-    sites = study.metrics.query("scope == 'site'").group.unique()
-    assert [name.removesuffix(" †") for name in page.locator(".sites tbody th").all_inner_texts()] == list(sites)
+    sites = list(study.metrics.query("scope == 'site'").group.unique()) * len(study.verdicts)
+    assert [name.removesuffix(" †") for name in page.locator(".sites tbody th").all_inner_texts()] == sites
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     ids = page.evaluate("[...document.querySelectorAll('[id]')].map(it => it.id)")
     assert len(ids) == len(set(ids))

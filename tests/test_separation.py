@@ -157,6 +157,42 @@ def test_a_site_confounds_an_odds_ratio_no_more():
     assert found == pytest.approx({None: 0.55, "COUNTRY": 0.86}, abs=0.01)
 
 
+def test_small_sites_are_adjusted_for_one_by_one(tmp_path):
+    random = np.random.default_rng(0)
+    site = np.arange(800) // 8
+    drug, death = (random.random(800) < np.where(site % 2, 0.8, 0.2) for _ in range(2))
+    table = pd.DataFrame({"site": site, "drug": drug * 1, "death": death * 1})
+    (line,) = ratios.adjusted_ratios(quick(table)._findings.cohort).exact
+    assert line["low"] < 1 < line["high"] < 2
+
+
+def test_a_group_under_ten_has_no_ratio_on_the_page_and_a_small_site_no_story(cohort, tmp_path):
+    cohort["hiv"] = (cohort.death.cumsum() <= 2) * cohort.death
+    cohort["drug"] = ((1 - cohort.death).cumsum() <= 12) * (1 - cohort.death)
+    cohort.loc[cohort.index[cohort.death == 1][-1], ["site", "drug"]] = "Clinic", 1
+    study = quick(cohort)
+    assert "hiv 0 reference 1 under 10 patients" in section(study, "ratios", tmp_path)
+    assert "Without one small fold: a value of 'drug' goes with one outcome only." in section(
+        study, "separation", tmp_path
+    )
+
+
+def test_filled_gaps_thresholds_and_clashing_names_are_told_truly():
+    ward = pd.DataFrame({"ward": [*"AAAABBB", *[None] * 5]})
+    assert "the 9 patients whose 'ward' is 'A' or missing" in str(check_separation(ward, np.isin(range(12), [4, 6])))
+    x = np.array([[-7.3, -1.1, 0, 0, 0, 1, 2, 3, 5.9]]).T
+    assert "All 4 patients whose 'x0' is over 0 had" in str(check_separation(x, [0, 0, 0, 1, 0, 1, 1, 1, 1]))
+    clash = pd.DataFrame({"a": list("xyxyxyxy"), "a=y": [1, 5, 2, 3, 7, 4, 4, 6]})
+    assert len(check_separation(clash, [0, 0, 1, 1, 0, 1, 1, 0]).summary()) == 3
+
+
+def test_a_tie_between_two_maxima_is_noted():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": [2, -2, *random.normal(size=198)], "rare": np.arange(200) < 2})
+    y = np.append([1, 0], 1.5 * X.x[2:] + random.logistic(size=198) > 1)
+    assert "a second maximum fits about as well" in LogisticRisk("firth").fit(X, y).summary().note["rare"]
+
+
 def test_a_large_model_says_that_its_intervals_are_wald_s(cohort, tmp_path, monkeypatch):
     monkeypatch.setattr(ratios, "MOST_WORK", 0)
     assert "intervals and tests are Wald’s" in section(quick(cohort), "ratios", tmp_path)

@@ -149,6 +149,14 @@ def test_blocks_and_single_precision_do_not_move_the_answer(monkeypatch):
     assert LinearSurvival().fit(X, y).predict(X) == near(whole, 2e-4)
 
 
+def test_the_penalties_settle_when_one_early_death_is_alone_with_a_gap():
+    X, y = cohort(rows=200)
+    X.loc[y.time[y.event == 1].idxmin(), "score"] = np.nan
+    for copies in range(2, 8):
+        model = LinearSurvival().fit(X, y, sample_weight=np.where(X.score.isna(), copies, 1))
+        assert model.summary().coef["score (missing)"] > 0
+
+
 def test_the_grid_ends_at_the_last_time_and_cuts_a_long_tail():
     time = np.random.default_rng(0).lognormal(0, 1.5, 2000)
     cuts = LinearSurvival().fit(np.zeros((2000, 1)), outcome(time, np.ones(2000))).cuts_

@@ -30,7 +30,7 @@ class Endpoint:
 
     @cached_property
     def events(self) -> int:
-        return int(np.count_nonzero(self.y))
+        return int(self.y.sum())
 
     @property
     def others(self) -> int:
@@ -60,7 +60,8 @@ class ByHorizon(Endpoint):
 
     def __init__(self, followup: Followup, horizon: float, cause: int = 1, *, conservative: bool = False) -> None:
         self.followup, self.horizon, self.cause, self.conservative = followup, horizon, cause, conservative
-        self.ended = (followup.place < followup.passed(horizon)) & (followup.cause > 0)
+        self.passed = followup.passed(horizon)
+        self.ended = (followup.place < self.passed) & (followup.cause > 0)
         self.y = (self.ended & (followup.cause == cause)).astype(float)
         if not followup.reaches(horizon):
             self.reason = f"not estimable: follow-up ends before {horizon:g}"
@@ -71,13 +72,14 @@ class ByHorizon(Endpoint):
     @cached_property
     def weight(self) -> Floats:
         """1 / G just before an event, 1 / G at the horizon for those who outlast it, and 0 for the rest."""
-        followup = self.followup
-        known = self.ended | (followup.place >= outlasting(followup, self.horizon))
-        return known / followup.followed[self._factors]
+        last = outlasting(self.followup, self.passed)
+        weight = (1 / self.followup.followed[: last + 1]).take(self._factors)
+        weight *= self.ended | (self.followup.place >= last)
+        return weight
 
     @property
     def others(self) -> int:
-        return 0 if self.reason else int(np.count_nonzero(self.weight)) - self.events
+        return 0 if self.reason else int(np.count_nonzero(self.weight > 0)) - self.events
 
     @cached_property
     def observed(self) -> tuple[float, float]:
@@ -102,15 +104,15 @@ class ByHorizon(Endpoint):
     @cached_property
     def _factors(self) -> Ints:
         """How many of G's factors each patient's weight holds."""
-        return np.minimum(self.followup.place, outlasting(self.followup, self.horizon))
+        return np.minimum(self.followup.place, outlasting(self.followup, self.passed))
 
 
-def outlasting(followup: Followup, horizon: Any) -> Any:
+def outlasting(followup: Followup, passed: Any) -> Any:
     """The first place of the patients who count as event-free at the horizon, unless they have an event by then.
 
     Where follow-up ends exactly at the horizon, as in a five-year file, those censored there count too.
     """
-    return np.minimum(followup.passed(horizon), len(followup.times) - 1)
+    return np.minimum(passed, len(followup.times) - 1)
 
 
 def through_censoring(followup: Followup, terms: Any) -> Floats:
@@ -119,7 +121,7 @@ def through_censoring(followup: Followup, terms: Any) -> Floats:
     jump = from_the_end(terms)[1:] / np.maximum(exposed - followup.censored, 1)
     drift = jump * followup.censored / np.maximum(exposed, 1)
     before = np.cumsum(drift) - drift
-    return (jump - drift)[followup.place] * (followup.cause == 0) - before[followup.place]
+    return np.concatenate([-before, jump - drift - before]).take(followup.place + len(jump) * (followup.cause == 0))
 
 
 def endpoint(y: Any, risk: Any, horizon: float | None, cause: int = 1, *, conservative: bool = False) -> Endpoint:
@@ -131,6 +133,6 @@ def endpoint(y: Any, risk: Any, horizon: float | None, cause: int = 1, *, conser
         if horizon is not None:
             as_followup(y)  # which says how to give the times
         return Endpoint(outcomes.binary(y))
-    if horizon is None or np.size(horizon) != 1:
+    if horizon is None or len(times := as_times(horizon, "horizon")) != 1:
         raise DataError("y has times, so give the one time that the risks are for, as in horizon=365.")
-    return ByHorizon(as_followup(y), float(as_times(horizon, "horizon")[0]), cause, conservative=conservative)
+    return ByHorizon(as_followup(y), float(times[0]), cause, conservative=conservative)

@@ -84,7 +84,9 @@ class ChiSquare:
 
 def standard_error(values: Floats) -> float:
     """Of the mean; NaN for a single value."""
-    return float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else nan
+    rows = len(values)
+    centred = values - values.sum() / max(rows, 1)
+    return sqrt(centred @ centred / (rows * (rows - 1))) if rows > 1 else nan
 
 
 def wilson(share: Floats, rows: ArrayLike) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -43,22 +44,28 @@ class Followup:
         return self._distinct[1]
 
     @cached_property
-    def _distinct(self) -> tuple[Floats, Ints]:
-        order = np.argsort(self.time)
-        ordered, new = self.time[order], np.ones(len(order), dtype=bool)
-        np.less(ordered[:-1], ordered[1:] * (1 - TIE), out=new[1:])
-        place = np.empty(len(order), dtype=np.intp)
-        place[order] = np.cumsum(new) - 1
-        return ordered[new], place
+    def _distinct(self) -> tuple[Floats, Ints, Floats]:
+        # Each time carries its row in its last bits, far below what counts as a tie. A plain sort is the faster kind.
+        rows, low_bits = len(self.time), 2 ** len(self.time).bit_length() - 1
+        packed = np.abs(self.time).view(np.int64)
+        packed &= ~low_bits
+        packed |= np.arange(rows)
+        packed.sort()
+        order = packed & low_bits
+        ordered = self.time.take(order)
+        edges = np.concatenate([[0], np.flatnonzero(ordered[:-1] < ordered[1:] * (1 - TIE)) + 1, [rows]])
+        place = packed  # whose memory is free again
+        place[order] = np.repeat(np.arange(len(edges) - 1), edges[1:] - edges[:-1])
+        return ordered.take(edges[:-1]), place, rows - edges.astype(float)
 
     def total(self, values: ArrayLike) -> Floats:
         """The sum over the patients whose follow-up ends at each time."""
         return np.bincount(self.place, values, len(self.times)).astype(float, copy=False)
 
-    @cached_property
+    @property
     def at_risk(self) -> Floats:
         """Just before each time."""
-        return from_the_end(np.bincount(self.place).astype(float))
+        return self._distinct[2][:-1]
 
     @cached_property
     def ended(self) -> Floats:
@@ -67,21 +74,21 @@ class Followup:
 
     @cached_property
     def censored(self) -> Floats:
-        return self.at_risk - self.ended - np.append(self.at_risk[1:], 0)
+        return self.at_risk - self.ended - self._distinct[2][1:]
 
     @cached_property
     def event_free(self) -> Floats:
         """Kaplan-Meier's curve, after 0, 1, 2, ... of the times."""
-        return np.append(1, np.cumprod(1 - self.ended / self.at_risk))
+        return _products(1 - self.ended / self.at_risk)
 
     @cached_property
     def followed(self) -> Floats:
         """G, the same for censoring. At a shared time the events leave first."""
-        return np.append(1, np.cumprod(1 - self.censored / np.maximum(self.at_risk - self.ended, 1)))
+        return _products(1 - self.censored / np.maximum(self.at_risk - self.ended, 1))
 
     def passed(self, horizon: ArrayLike) -> Any:
         """How many of the times lie at or before the horizon."""
-        return np.searchsorted(self.times, np.multiply(horizon, 1 + TIE), side="right")
+        return self.times.searchsorted(np.multiply(horizon, 1 + TIE), side="right")
 
     def reaches(self, horizon: ArrayLike) -> Any:
         """Whether follow-up lasts that long, or ends earlier because the last patients had an event."""
@@ -93,17 +100,25 @@ class Followup:
         The error is the infinitesimal jackknife's, which for one cause is Greenwood's.
         """
         passed = self.passed(horizon)
-        events = self.total(self.cause == cause)[: np.max(passed)]
-        at_risk, ended, before = (part[: len(events)] for part in (self.at_risk, self.ended, self.event_free))
-        steps = before * events / at_risk
-        risk = np.cumsum(steps)
-        spread = ended / (at_risk * np.maximum(at_risk - ended, 1))
-        shared = steps / at_risk
-        powers = spread, spread * risk + shared, risk * (spread * risk + 2 * shared) + shared * (before - steps)
-        risk, square, linear, constant = (np.append(0, part)[passed] for part in (risk, *map(np.cumsum, powers)))
-        variance = risk * (risk * square - 2 * linear) + constant
+        used = slice(np.max(passed))
+        risk, se = _incidence(self.at_risk[used], self.ended[used], self.total(self.cause == cause)[used], passed)
         known = np.where(self.reaches(horizon), 1, np.nan)
-        return np.minimum(risk, 1) * known, np.sqrt(np.where(variance > 1e-14, variance, 0)) * known
+        return risk * known, se * known
+
+    def incidence_by_group(self, cause: int, horizon: float, group: Ints) -> tuple[Floats, Floats]:
+        """The same at one horizon, in each group of patients."""
+        passed, groups = self.passed(horizon), group.max() + 1
+        cell, shape = np.minimum(self.place, passed) + (passed + 1) * group, (groups, passed + 1)
+        fate = np.minimum(self.cause, 1) + (self.cause == cause)
+        censored, rivals, events = np.bincount(cell + np.prod(shape) * fate, minlength=3 * np.prod(shape)).reshape(
+            3, *shape
+        )
+        ended = events + rivals
+        at_risk = from_the_end(ended + censored).astype(float)
+        risk, se = _incidence(np.maximum(at_risk[:, :-1], 1), ended[:, :-1], events[:, :-1], passed)
+        last = (np.arange(groups), np.count_nonzero(at_risk, axis=1) - 1)
+        reached = (last[1] == passed) | (censored[last] == 0) | (self.times[last[1]] * (1 + TIE) >= horizon)
+        return np.where(reached, risk, np.nan), np.where(reached, se, np.nan)
 
     def portable(self) -> Any:
         """For any library's estimator: scikit-survival's array, or with competing causes a DataFrame."""
@@ -114,9 +129,30 @@ class Followup:
         return records
 
 
-def from_the_end(values: Floats) -> Floats:
+def _incidence(at_risk: Floats, ended: np.ndarray, events: np.ndarray, passed: Any) -> tuple[Any, Any]:
+    before = _products(1 - ended / at_risk)[..., :-1]
+    steps = before * events / at_risk
+    risk = steps.cumsum(axis=-1)
+    spread, shared = ended / (at_risk * np.maximum(at_risk - ended, 1)), steps / at_risk
+    # The variance is a quadratic in the risk at the horizon, whose coefficients are sums over the times until then.
+    parts = steps, spread, spread * risk + shared, risk * (spread * risk + 2 * shared) + shared * (before - steps)
+    risk, square, linear, constant = (
+        np.append(0, part.cumsum())[passed] if np.ndim(passed) else part.sum(axis=-1) for part in parts
+    )
+    variance = risk * (risk * square - 2 * linear) + constant
+    return np.minimum(risk, 1), np.sqrt(np.where(variance > 1e-14, variance, 0))
+
+
+def _products(factors: Floats) -> Floats:
+    """Of the first 0, 1, 2, ... factors."""
+    products = np.ones((*factors.shape[:-1], factors.shape[-1] + 1))
+    factors.cumprod(axis=-1, out=products[..., 1:])
+    return products
+
+
+def from_the_end(values: np.ndarray) -> Floats:
     """Each value plus all the later ones."""
-    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
+    return values[..., ::-1].cumsum(axis=-1)[..., ::-1]
 
 
 def is_timed(y: Any) -> bool:
@@ -134,7 +170,7 @@ def as_followup(y: Any) -> Followup:
         raise DataError(f"y has no names, so it is unclear which part is the time. {_FORMS}")
     event, time = _names(y)
     same_patients(y[event], y[time], f"'{event}' and '{time}'")
-    times = vector(y[time], f"'{time}'", "Give each patient's time of follow-up as a number, such as days.")
+    times = vector(y[time], f"'{time}'", "Give each patient's time of follow-up as a number, such as days.").copy()
     if not (times.min() >= 0 and times.max() < np.inf):
         row = np.argmax(~((times >= 0) & (times < np.inf)))
         raise DataError(
@@ -149,7 +185,11 @@ def as_followup(y: Any) -> Followup:
 
 def as_times(times: Any, name: str = "times") -> Floats:
     """One horizon or several."""
-    values = vector(np.ravel(times) if np.ndim(times) == 0 else times, name, "Use the unit of the follow-up times.")
+    values = vector(
+        [times] if isinstance(times, Real) or np.ndim(times) == 0 else times,
+        name,
+        "Use the unit of the follow-up times.",
+    )
     if not (np.isfinite(values) & (values >= 0)).all():
         raise DataError(f"{name} should be 0 or more, and finite. It holds {listing(values, quote=False)}.")
     return values
@@ -167,6 +207,8 @@ def _names(y: Any) -> tuple[Any, Any]:
 
 
 def _causes(column: Any, name: str) -> Ints:
+    if isinstance(column, np.ndarray | pd.Series) and column.dtype == bool and column.ndim == 1:
+        return np.asarray(column, dtype=np.intp)
     codes = vector(column, f"'{name}'", "Code it as 0 for censored and 1 for the event.")
     if not (codes.min() >= 0 and codes.max() <= MOST_CAUSES and ((causes := codes.astype(np.intp)) == codes).all()):
         row = np.argmax(~np.isin(codes, range(MOST_CAUSES + 1)))

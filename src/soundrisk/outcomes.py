@@ -12,6 +12,7 @@ from soundrisk.arrays import Floats
 from soundrisk.errors import DataError
 
 RISK_FLOOR = 1e-10
+_SECOND = "Of predict_proba's two columns, pass the second."
 
 
 def binary(y: ArrayLike) -> Floats:
@@ -28,7 +29,7 @@ def binary(y: ArrayLike) -> Floats:
 
 def scores(risk: ArrayLike, rows: int) -> Floats:
     """Numbers that rank the patients, higher for higher risk."""
-    values = vector(risk, "risk", "Of predict_proba's two columns, pass the second.")
+    values = vector(risk, "risk", _SECOND)
     if len(values) != rows:
         raise DataError(f"y has {rows:,} rows and risk has {len(values):,}. Give one risk for each patient.")
     gaps = np.flatnonzero(np.isnan(values))
@@ -39,7 +40,10 @@ def scores(risk: ArrayLike, rows: int) -> Floats:
 
 def risks(risk: ArrayLike, rows: int) -> Floats:
     """Probabilities of the event."""
-    values = scores(risk, rows)
+    values = vector(risk, "risk", _SECOND)
+    if len(values) == rows and within_unit(values):
+        return values
+    scores(values, rows)
     wrong = np.flatnonzero((values < 0) | (values > 1))
     if wrong.size:
         raise DataError(
@@ -47,6 +51,11 @@ def risks(risk: ArrayLike, rows: int) -> Floats:
             "If these are percentages, divide them by 100."
         )
     return values
+
+
+def within_unit(values: Floats) -> bool:
+    """Whether all surely lie from 0 to 1, in one pass: as whole numbers, negative floats and NaN come after 1."""
+    return bool(values.view(np.uint64).max() <= np.float64(1).view(np.uint64))
 
 
 def log_odds(risk: Floats) -> Floats:

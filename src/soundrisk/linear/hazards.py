@@ -16,11 +16,11 @@ from soundrisk.followup import Followup
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.unshrunk_hazards import HazardSample, UnshrunkHazards, term_names
 from soundrisk.refitting import Refit
-from soundrisk.solver.newton import summed
+from soundrisk.solver.newton import TOLERANCE, Likelihood, summed
 from soundrisk.solver.periods import Periods
 
 BLOCK = 2_048  # patients, whose cells stay in the processor's cache
-STALE = 0.1  # the information is summed afresh once some log-odds has moved this far
+STALE = 0.3  # the information is summed afresh once some log-odds has moved this far
 BASELINE_PENALTY = 0.002  # so slight that it only keeps a bin without events, or without survivors, finite
 
 
@@ -119,19 +119,30 @@ class HazardProblem:
         self, found: HazardFit, last: tuple[Ints, Floats, np.ndarray], weight: Floats, start: RidgeFit | None
     ) -> None:
         design, bins, family = found.design, len(found.grid), LINKS[found.link]
-        blocks, parts = [slice(first, first + BLOCK) for first in range(0, len(weight), BLOCK)], []
-        for rows in blocks:
-            y, weights = cells(last[0][rows], last[1][rows], last[2][rows], weight[rows])
-            periods = Periods(design.matrix[1:, rows], bins, found.grid.trend[: len(y)], found.varying)
-            parts.append(family(periods, y.ravel(), weights.ravel(), rough=True, stale=STALE, fits=len(blocks)))
+
+        def likelihood(step: int) -> Likelihood:
+            """Of every `step`th patient."""
+            blocks, parts = range(0, len(weight), BLOCK * step), []
+            for rows in (slice(first, first + BLOCK * step, step) for first in blocks):
+                y, weights = cells(last[0][rows], last[1][rows], last[2][rows], weight[rows])
+                matrix = design.matrix[1:, rows] if step == 1 else design.matrix[1:, rows].copy()
+                periods = Periods(matrix, bins, found.grid.trend[: len(y)], found.varying)
+                parts.append(family(periods, y.ravel(), weights.ravel(), rough=True, stale=STALE, fits=len(blocks)))
+            return summed(parts, origin)
+
         groups = np.concatenate([np.full(bins, -1), design.groups[1:], np.full(len(found.varying), Group.TIME)])
         # The intercepts are measured from the life table, which is where the fit starts and where their penalty is 0.
         events, leaving, partly = (np.bincount(last[0], weight * part, bins) for part in (last[2], 1, last[1]))
         origin = np.zeros(len(groups))
         origin[:bins] = family.link((events + 0.02) / (weight.sum() - np.cumsum(leaving) + partly + 0.5))
         names = [*map(str, range(bins)), *(f"+{name}" for name in term_names(design, found.varying))]
-        fixed = np.where(groups < 0, BASELINE_PENALTY, 0)
-        found.ridges.append(fit_ridge(summed(parts, origin), names, groups, 0 * origin, start, fixed))
+        free, step = (groups < 0).astype(float), min(len(weight) // (20 * len(groups)), 10)
+        if start is None and step > 3 and len(weight) > 2 * BLOCK:
+            start = fit_ridge(likelihood(step), names, groups, 0 * origin, None, free, tolerance=len(groups) / 10)
+        tolerance = TOLERANCE if len(weight) <= BLOCK else 2e-4  # the last step, of 0.014 standard errors, is taken
+        found.ridges.append(
+            fit_ridge(likelihood(1), names, groups, 0 * origin, start, BASELINE_PENALTY * free, tolerance)
+        )
         found.origins.append(origin)
 
     @cached_property

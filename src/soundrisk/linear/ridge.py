@@ -7,7 +7,7 @@ import numpy as np
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design import Group
 from soundrisk.errors import FitError
-from soundrisk.solver.newton import Likelihood, maximise
+from soundrisk.solver.newton import TOLERANCE, Likelihood, maximise
 from soundrisk.solver.ridge import EvidencePenalty
 
 # The prior's median for the spread of a group's coefficients. Bends, and changes over time, are expected to be far
@@ -37,12 +37,18 @@ def fit_ridge(
     cold: Floats,
     start: RidgeFit | None,
     fixed: Floats | float = 0.0,
+    tolerance: float = TOLERANCE,
 ) -> RidgeFit:
     """Choose the penalties and the coefficients together, from an earlier fit if there is one."""
     centres = np.array([PRIOR_CENTRE[group] for group in Group])
     penalty = EvidencePenalty(groups, centres, start.tau if start else None, fixed)
     known = dict(zip(start.names, start.coef, strict=True)) if start else {}
-    found = maximise(likelihood, np.array([known.get(name, 0.0) for name in names]) if start else cold, penalty=penalty)
+    found = maximise(
+        likelihood,
+        np.array([known.get(name, 0.0) for name in names]) if start else cold,
+        penalty=penalty,
+        tolerance=tolerance,
+    )
     if not found.converged:
         raise FitError("The ridge fit did not converge.")
     return RidgeFit(names, groups, found.coef, penalty.tau)

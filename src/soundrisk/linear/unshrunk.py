@@ -81,11 +81,11 @@ class Unshrunk:
         numbers[:-2, sample.kept], numbers[-2:] = (coef, se, low, high, *tests), sample.counts
         failed = np.isnan(low + high + chi2) | (np.isnan(joint) & (degrees > 0))
         remarks = dict.fromkeys(sample.kept[asked][failed[asked]].tolist(), "a limit or test did not converge")
-        for place in np.flatnonzero((chi2 > 1.001 * Z95**2) & (low < 0) & (high > 0)):
+        for place in np.flatnonzero((chi2 > 1.001 * Z95**2) & (low < 0) & (high > 0)).tolist():
             remarks[sample.kept[place]] = "the profile has several peaks: 0 fails its test, yet lies between the limits"
         for other in surface.maxima[1:]:
             if surface.careful(other).value > profiler.top - LEVEL:
-                for place in np.flatnonzero(np.abs((rival := conversion @ other) - coef) > se / 10):
+                for place in np.flatnonzero(np.abs((rival := conversion @ other) - coef) > se / 10).tolist():
                     remarks[sample.kept[place]] = f"a second maximum fits about as well, with {rival[place]:.4g}"
         notes = self._notes(remarks)
         # The penalty depends on the terms' units, and others report it in the user's.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from soundrisk import outcomes
 from soundrisk.arrays import Floats
 from soundrisk.endpoint import Endpoint, endpoint
-from soundrisk.estimate import Estimate, standard_error
+from soundrisk.estimate import Z95, Estimate, standard_error
 from soundrisk.metrics.ranking import ONE_OUTCOME
 
 
@@ -63,12 +63,13 @@ def mean_loss(mean: float, influence: Floats) -> Estimate:
     """With limits that stay above 0."""
     if len(influence) < 2:
         return Estimate(mean, reason="an interval needs two patients")
-    found = Estimate.wald(mean, standard_error(influence))
-    return replace(found, low=max(found.low, 0.0))
+    se = standard_error(influence)
+    return Estimate(mean, max(mean - Z95 * se, 0.0), mean + Z95 * se, se)
 
 
 def _mean_loss(loss: Callable[[Floats, Floats], Floats], truth: Endpoint, risk: ArrayLike, ci: bool) -> Estimate:
     losses = truth.weight * loss(truth.y, outcomes.risks(risk, len(truth)))
     if truth.reason:
         return Estimate(reason=truth.reason)
-    return mean_loss(float(losses.mean()), truth.influence(losses)) if ci else Estimate(float(losses.mean()))
+    mean = float(losses.sum()) / len(losses)
+    return mean_loss(mean, truth.influence(losses)) if ci else Estimate(mean)

@@ -67,12 +67,13 @@ def gnd_test(
     truth = endpoint(as_followup(y) if horizon is None and not isinstance(y, ByHorizon) else y, risk, horizon, cause)
     assert isinstance(truth, ByHorizon)
     risk = outcomes.risks(risk, len(truth))
+    if not 2 <= groups <= 100:
+        raise DataError(f"groups should be from 2 to 100, not {groups!r}.")
     if truth.reason:
         return ChiSquare(reason=truth.reason)
     group = _merged(risk_groups(risk, groups), truth.y)
     rows, events = np.bincount(group), np.bincount(group, truth.y)
-    members = (truth.followup[np.flatnonzero(group == index)] for index in range(len(rows)))
-    observed, se = np.array([own.incidence(truth.cause, truth.horizon) for own in members]).T
+    observed, se = truth.followup.incidence_by_group(truth.cause, truth.horizon, group)
     expected, usable = np.bincount(group, risk) / rows, se > 0
     table = {"rows": rows, "events": events, "expected": expected, "observed": observed, "variance": se**2}
     if events.min() < 2 or usable.sum() <= fitted:
@@ -86,8 +87,10 @@ def gnd_test(
 
 def risk_groups(risk: Floats, groups: int) -> Ints:
     """Each patient's group, by quantiles of risk. Equal risks stay together, so there may be fewer groups."""
-    group = np.searchsorted(np.quantile(risk, np.arange(1, groups) / groups), risk)
-    return (np.cumsum(np.bincount(group) > 0) - 1)[group]
+    # A patient lies above an interpolated quantile exactly when they lie above the value just below it.
+    ordered = np.sort(risk)
+    cuts = np.unique(ordered[np.arange(1, groups) * (len(risk) - 1) // groups])
+    return (risk > cuts[cuts < ordered[-1], None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
 
 
 def _merged(group: Ints, y: Floats) -> Ints:
@@ -100,7 +103,7 @@ def _merged(group: Ints, y: Floats) -> Ints:
         lower = poorest - (padded[poorest] <= padded[poorest + 2])
         events[lower] += events.pop(lower + 1)
         label -= label > lower
-    return label[group]
+    return label.take(group) if len(events) < len(label) else group
 
 
 def _start(followup: Followup, times: ArrayLike | None) -> tuple[Floats, Any, dict[str, Any]]:

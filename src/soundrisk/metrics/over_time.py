@@ -27,10 +27,10 @@ class Curves:
             )
         if (np.diff(self.times) <= 0).any():
             raise DataError("times should increase. Sort them, and the columns of risk with them.")
-        if not (self.risk.min() >= 0 and self.risk.max() <= 1):
+        if not outcomes.within_unit(self.risk):
             for column in self.risk.T:
                 outcomes.risks(column, rows)
-        if self.risk[:, -1].sum() < self.risk[:, 0].sum() - 1e-6 * rows:
+        if (self.risk[:1000, -1] - self.risk[:1000, 0]).mean() < -1e-6:
             raise DataError("risk falls with time, as survival does. Pass 1 − survival.")
 
     @cached_property
@@ -70,28 +70,32 @@ def integrated_brier(y: Any, risk: ArrayLike, times: ArrayLike, *, cause: int = 
         raise DataError("The integrated Brier score needs two or more times. For one, use brier.")
     if not followup.reaches(curves.times[-1]):
         return Estimate(reason=f"not estimable: follow-up ends before {curves.times[-1]:g}")
-    shares = np.convolve(np.diff(curves.times), [0.5, 0.5]) / np.ptp(curves.times)
-    factors, place = outlasting(followup, curves.times), followup.place
+    gaps, place = curves.times[1:] - curves.times[:-1], followup.place
+    shares, passed = np.convolve(gaps, [0.5, 0.5]) / gaps.sum(), followup.passed(curves.times)
+    factors, count = outlasting(followup, passed), len(shares)
     # At how many of the times each patient is event-free. After them, the status is known only if an event ended it.
-    before = np.searchsorted(followup.passed(curves.times), np.arange(len(followup.times)), side="right")[place]
-    before[(followup.cause == 0) & (place == len(followup.times) - 1)] = len(shares)
-    is_free, case = np.tri(len(shares) + 1, len(shares), -1), (followup.cause == cause) * 1.0
-    free_shares, step = shares / followup.followed[factors], max(2**15 // len(shares), 1)
-    (free, ended), by_time = np.empty((2, len(place))), np.zeros(len(shares))
+    before = np.bincount(passed, minlength=len(followup.times)).cumsum().take(place)
+    before[(followup.cause == 0) & (place == len(followup.times) - 1)] = count
+    is_after, free_shares = 1 - np.tri(count + 1, count, -1), shares / followup.followed[factors]
+    (squares, plain, free), by_time = np.empty((3, len(place))), np.zeros(count)
+    step = max(2**14 // count, 1)
     for rows in (slice(start, start + step) for start in range(0, len(place), step)):
-        errors, while_free = curves.risk[rows], is_free.take(before[rows], axis=0)
-        after = errors - case[rows, None]
+        risks, after = curves.risk[rows], is_after.take(before[rows], axis=0)
+        after *= risks
+        plain[rows] = after @ shares
+        while_free = np.square(risks)
         after *= after
-        after -= after * while_free
-        while_free *= errors
-        while_free *= errors
-        free[rows], ended[rows] = while_free @ free_shares, after @ shares
-        by_time += np.ones(len(errors)) @ while_free
-    ended *= (followup.cause > 0) / followup.followed[place]
+        while_free -= after
+        squares[rows], free[rows] = after @ shares, while_free @ free_shares
+        by_time += np.ones(len(risks)) @ while_free if ci else 0
+    ended = squares + (followup.cause == cause) * ((is_after @ shares).take(before) - 2 * plain)
+    ended *= (followup.cause > 0) / followup.followed.take(place)
+    mean = float(free.sum() + ended.sum()) / len(place)
     if not ci:
-        return Estimate(float(np.mean(free + ended)))
-    terms = np.bincount(np.append(place, factors), np.append(ended, by_time * free_shares), len(followup.times) + 1)
-    return mean_loss(float(np.mean(free + ended)), free + ended + through_censoring(followup, terms))
+        return Estimate(mean)
+    terms = np.append(followup.total(ended), 0)
+    np.add.at(terms, factors, by_time * free_shares)
+    return mean_loss(mean, free + ended + through_censoring(followup, terms))
 
 
 def d_calibration(y: Any, risk: ArrayLike, times: ArrayLike | None = None, *, bins: int = 10) -> ChiSquare:

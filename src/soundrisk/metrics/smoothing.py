@@ -16,13 +16,14 @@ from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
 from soundrisk.arrays import Floats
-from soundrisk.endpoint import Endpoint, endpoint
+from soundrisk.endpoint import ByHorizon, Endpoint, endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import Estimate, wilson
 
 SMOOTHERS = {"loess": (0.75, 2), "lowess": (2 / 3, 1)}  # share of patients in a window, degree
 FEWEST = 10
 _CHUNK = 4096
+_KNOTS = 100
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,12 @@ def ici(
     if truth.reason or truth.events + truth.others < FEWEST:
         return CalibrationError(reason=truth.reason or f"a smooth curve needs {FEWEST} patients with a known outcome")
     windows = _Windows(truth, risk, smoother)
-    distinct, repeats = np.unique(risk, return_counts=True)
-    smooth = np.concatenate(
-        [windows.fit(distinct[start : start + _CHUNK])[0] for start in range(0, len(distinct), _CHUNK)]
-    )
-    distance = np.repeat(np.abs(smooth - distinct), repeats)
+    risk = np.sort(risk)
+    points = np.unique(risk)
+    if isinstance(truth, ByHorizon) and len(points) > 2 * _KNOTS:  # the weights' own error is far above what this adds
+        points = np.union1d(points[:: len(points) // _KNOTS], np.linspace(points[0], points[-1], _KNOTS))
+    smooth = np.concatenate([windows.fit(points[start : start + _CHUNK])[0] for start in range(0, len(points), _CHUNK)])
+    distance = np.abs(np.interp(risk, points, smooth) - risk)
     e50, e90, emax = np.quantile(distance, [0.5, 0.9, 1]).tolist()
     return CalibrationError(float(distance.mean()), e50=e50, e90=e90, emax=emax)
 

@@ -60,7 +60,9 @@ class Binomial:
     def altered(self, y: np.ndarray | None = None, weight: Floats | None = None, **how: Any) -> Self:
         """The same model, with other outcomes or weights, or summed in another way."""
         data = self.y if y is None else y, self.weight if weight is None else weight
-        return type(self)(self.exact, *data, self.offset, **how)
+        other = type(self)(self.exact, *data, self.offset, **how)
+        other.events = self.events if y is None and weight is None else other.events
+        return other
 
     @staticmethod
     def link(risk: Floats) -> Floats:

@@ -4,13 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Flags, Floats
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.newton import Point
 from soundrisk.solver.products import Products
 
 MOST_EXACT = 150  # terms, since the exact Hessian takes their cube in memory
 MOST_WRITTEN_OUT = 1e6  # values of a person-period design, which the exact Hessian needs
+UNSURE = 25  # a variance of the log-odds
 SLIGHT = 0.25  # a leverage per patient, below which the penalty adds little to the curvature
 
 
@@ -77,19 +78,21 @@ class FirthPoint(Point):
     def _derivatives(self) -> tuple[Floats, Floats]:
         plain = self.likelihood.plain
         self.covariance: Floats = np.linalg.inv(self.fisher).astype(float, copy=False)
-        self.spread = plain.products.quadratic(self.covariance)  # the variance of each patient's log-odds
-        self.leverage = self.precision * np.abs(self.spread, out=self.spread)
+        self.leverage = plain.products.quadratic(self.covariance)  # so far, the variance of each patient's log-odds
+        self.unsure = np.abs(self.leverage, out=self.leverage) > UNSURE
+        self.leverage *= self.precision
         residual = plain.tilt(self.eta, self.risk)
         residual *= self.leverage
         residual /= 2
         residual += plain.residual(self.eta, self.risk)
         curvature = self.likelihood.curvature(self)
+        del self.eta, self.risk, self.precision  # each as long as the data, and the next point needs the room
         return plain.products.backward(residual), self.fisher if curvature is None else self.fisher + curvature
 
     def solve(self, columns: Floats) -> Floats:
         return self.covariance @ columns if self.information is self.fisher else super().solve(columns)
 
-    def sway(self) -> tuple[Floats, Floats]:
-        """Each patient's hat value, which includes their weight, and the variance of their log-odds."""
+    def sway(self) -> tuple[Floats, Flags]:
+        """Each patient's hat value, which includes their weight, and whether their log-odds is very uncertain."""
         _ = self.score
-        return self.leverage, self.spread
+        return self.leverage, self.unsure

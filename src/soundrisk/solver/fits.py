@@ -136,8 +136,8 @@ def _delicate(plain: Binomial, point: FirthPoint) -> bool:
 
     A large table has such patients wherever a level is rare, so there they must also have an extreme value.
     """
-    leverage, spread = point.sway()
-    swaying = (leverage > INFLUENTIAL) | ((spread > 25) & (plain.weight > 0))
+    leverage, unsure = point.sway()
+    swaying = (leverage > INFLUENTIAL) | (unsure & (plain.weight > 0))
     return bool(swaying.any() and (is_small(plain) or np.abs(plain.products.columns(swaying)).max() > EXTREME))
 
 
