@@ -14,8 +14,6 @@ import soundrisk
 from soundrisk import FitError, LogisticRisk, check_separation
 from soundrisk.analyses import ratios
 from soundrisk.reproduce import separation
-from soundrisk.solver import fits
-from soundrisk.solver.binomial import Binomial
 
 COLUMNS = ["age", "marker", "sex", "stage"]
 
@@ -69,14 +67,21 @@ def test_the_check_agrees_with_linear_programmes_on_random_tables():
     assert min(map(kinds.count, ["none", "quasi", "complete"])) > 100
 
 
-def test_a_far_start_that_flies_off_does_not_pass_for_a_maximum():
-    random = np.random.default_rng(0)
-    X = np.column_stack([random.normal(size=(300, 3)), np.arange(300) < 16])
-    y = (X[:, 0] + random.logistic(size=300) > 1) | (X[:, 3] == 1)
-    plain = Binomial(np.vstack([np.ones(300), X.T]), y * 1.0, np.ones(300))
-    best = fits.fit_firth(plain).coef
-    top = fits.climb(plain, best).point.value
-    assert all(fits.climb(plain, best * factor).point.value < top + 1e-6 for factor in np.linspace(5, 200, 40))
+def test_firth_always_converges_with_rare_predictors_whose_patients_all_have_the_event():
+    for random in map(np.random.default_rng, range(150)):
+        x = random.normal(size=(200, 2))
+        y = (random.logistic(size=200) < x[:, 0] / 3 - 1) * 1
+        rare = [np.isin(range(200), random.choice(np.flatnonzero(y), size, replace=False)) for size in (3, 8)]
+        assert (np.abs(LogisticRisk("firth").fit(np.column_stack([x, *rare]), y).coef_) < 6).all()
+
+
+def test_a_planted_level_is_found_among_many_coarse_columns():
+    for random in map(np.random.default_rng, range(40)):
+        X = random.random((3000, 25)) < random.choice([0.01, 0.1, 0.5], 25)
+        y = random.random(3000) < 0.2
+        rows = np.sort(random.choice(np.flatnonzero(y), 2, replace=False))
+        found = check_separation(np.column_stack([X, np.isin(range(3000), rows)]), y)
+        assert (set(rows) <= set(found.rows), found.terms["x25"]) == (True, "+inf")
 
 
 def test_a_level_and_a_threshold_in_plain_words():

@@ -91,19 +91,22 @@ def test_tiny_sites_with_unequal_follow_up_are_pooled_without_bias(competing):
     assert float(oe.note.rpartition("tau ")[2]) == pytest.approx(0.4, abs=0.2)
 
 
-def test_the_bootstrap_sees_the_optimism_of_noise():
-    table = timed_cohort(200)
-    noise = pd.DataFrame(np.random.default_rng(5).normal(size=(200, 10))).add_prefix("x")
-    study = timed(
-        table.drop(columns=COLUMNS).join(noise),
-        model="linear:method=firth,bins=4",
-        bootstrap=40,
-        horizon=1500,
-        site=None,
-        exclude="site",
-    )
-    apparent, corrected = (figures(study, scope, "concordance").estimate.item() for scope in ("apparent", "corrected"))
-    assert apparent > 0.57 > corrected > 0.45
+def test_the_bootstrap_agrees_with_one_written_out():
+    table, model = timed_cohort(120), LinearSurvival(horizon=365)
+    study, gains = timed(table, bootstrap=6), []
+    for resample in range(6):
+        drawn = table.iloc[np.random.default_rng([0, 1, resample]).integers(120, size=120)]
+        model.fit(drawn[COLUMNS], outcome(drawn))
+        scores = [
+            [
+                getattr(metrics, name)(outcome(rows), model.predict(rows), horizon=365).estimate
+                for rows in (drawn, table)
+            ]
+            for name in ("concordance", "brier")
+        ]
+        gains.append(np.subtract(*np.transpose(scores)))
+    found = [figures(study, "optimism", name).estimate.item() for name in ("concordance", "brier")]
+    assert found == pytest.approx(np.mean(gains, axis=0), abs=1e-6)
 
 
 @pytest.mark.parametrize(

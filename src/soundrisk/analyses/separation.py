@@ -118,7 +118,8 @@ def _may_be_named(cohort: Cohort, group: PureGroup) -> bool:
 
 def _in_folds(findings: Findings, known: list[PureGroup], separated: dict[int, Separated]) -> list[str]:
     """What each fold's training rows add to the separation of the whole cohort."""
-    cohort, sentences = findings.cohort, []
+    cohort = findings.cohort
+    folds: dict[str, list[str]] = {}
     old = {group.condition for group in known}
     for fold, found in separated.items():
         held = np.flatnonzero(findings.folds.of_row == fold)
@@ -132,6 +133,10 @@ def _in_folds(findings: Findings, known: list[PureGroup], separated: dict[int, S
             parts.append(f"Several predictors together give away {count(len(found.unexplained), 'outcome')}.")
         if parts:
             name = findings.folds.names[fold] if cohort.people_in(held) >= 3 * SMALLEST_GROUP else "one small fold"
-            sentences.append(f"Without {name}: {parts[0][0].lower()}{' '.join(parts)[1:]}")
+            folds.setdefault(parts[0][0].lower() + " ".join(parts)[1:], []).append(name)
+    sentences = [
+        f"Without {names[0] if len(names) == 1 else 'any one of ' + count(len(names), 'fold')}: {text}"
+        for text, names in folds.items()
+    ]
     more = len(sentences) - MOST_SENTENCES
-    return sentences[:MOST_SENTENCES] + [f"The like happens in {count(more, 'more fold')}."] * (more > 0)
+    return sentences[:MOST_SENTENCES] + [f"The like happens in {count(more, 'more case')}."] * (more > 0)

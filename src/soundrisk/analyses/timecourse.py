@@ -89,7 +89,7 @@ def time_course(findings: Findings) -> TimeCourse:
         return Course(name, own, metrics.aalen_johansen(own, fine), times, held_out.risk[rows].mean(axis=0))
 
     own, risks, lines = followup[scored], held_out.risk[scored], []
-    for time, risk in zip(times, risks.T, strict=True):
+    for time, risk in zip(times[1:], risks.T[1:], strict=True):
         if not (np.isnan(risk).any() or too_few(truth := ByHorizon(own, time))):
             found = metrics.auc(truth, risk), metrics.brier(truth, risk)
             lines.append(

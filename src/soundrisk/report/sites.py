@@ -131,9 +131,22 @@ def _funnel(rates: pd.DataFrame, colours: list[str]) -> str:
     axes.fill_between(by_size["rows"], -100 * by_size["chance"], 100 * by_size["chance"], color=FAINT, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.scatter(rates["rows"], 100 * (rates["observed"] - rates["predicted"]), 14, colours, alpha=0.75, linewidths=0)
-    for site in rates[np.array(colours) == RED].nlargest(MOST_NAMED, "rows").itertuples():
-        place = site.rows, 100 * (site.observed - site.predicted)
-        axes.annotate(shorten(site.site, 14), place, (3, -2), textcoords="offset points", size=6, color=RED)
+    gaps = 100 * (rates["observed"] - rates["predicted"])
+    line = 0.09 * max(gaps.abs().max(), 100 * rates["chance"].max())
+    taken: list[tuple[float, float]] = []
+    for site in (
+        rates[np.array(colours) == RED]
+        .nlargest(MOST_NAMED, "rows")
+        .join(gaps.rename("gap"))
+        .sort_values("gap")
+        .itertuples()
+    ):
+        # Going up, each name keeps a line clear of those beside it.
+        height = max([site.gap, *(other + line for rows, other in taken if 0.4 < rows / site.rows < 2.5)])
+        taken.append((site.rows, height))
+        axes.annotate(
+            shorten(site.site, 14), (site.rows, height), (4, -2), textcoords="offset points", size=6, color=RED
+        )
     if by_size["rows"].iloc[-1] > 10 * by_size["rows"].iloc[0]:
         axes.set_xscale("log")
         axes.xaxis.set(

@@ -9,7 +9,7 @@ from soundrisk.arrays import Floats
 from soundrisk.errors import FitError
 from soundrisk.solver.binomial import LARGE, Binomial
 from soundrisk.solver.firth import Firth, FirthPoint
-from soundrisk.solver.newton import Maximum, maximise
+from soundrisk.solver.newton import FAR, Maximum, maximise
 from soundrisk.solver.products import Products
 from soundrisk.solver.rank import well_conditioned
 
@@ -17,6 +17,7 @@ FIRST_STEPS = 10
 SAMPLE = 300  # patients for each term, in the sample that starts a large fit
 SMALL = 2e6  # multiplications in an exact Hessian
 INFLUENTIAL = 0.3  # a leverage
+AMPLE = 15  # patients for each term
 EXTREME = 3  # six standard deviations of a standardised term
 
 
@@ -134,16 +135,21 @@ def _start(likelihood: Binomial) -> Floats:
 def _delicate(plain: Binomial, point: FirthPoint) -> bool:
     """Whether some patient has a high leverage, or would have if the fit did not give them a risk of 0 or 1.
 
-    A large table has such patients wherever a level is rare, so there they must also have an extreme value.
+    That is so wherever a level is rare, and there a second maximum is seldom. So with many patients for each term
+    the leverage must be higher, and in a large table the patient must have an extreme value.
     """
-    leverage, unsure = point.sway()
-    swaying = (leverage > INFLUENTIAL) | (unsure & (plain.weight > 0))
-    return bool(swaying.any() and (is_small(plain) or np.abs(plain.products.columns(swaying)).max() > EXTREME))
+    (leverage, unsure), products = point.sway(), plain.products
+    unsure = unsure & (plain.weight > 0)
+    swaying = (leverage > INFLUENTIAL) | unsure
+    if not swaying.any():
+        return False
+    foremost = products.cells < AMPLE * products.terms or leverage.max() > 2 * INFLUENTIAL or unsure.any()
+    return bool((foremost and is_small(plain)) or np.abs(products.columns(swaying)).max() > EXTREME)
 
 
 def _highest(found: list[Maximum]) -> Maximum:
     """The first that converged at the greatest height, or else the highest, which did not."""
-    top = max(found, key=lambda it: it.point.value)
+    top = max(found, key=lambda it: (np.abs(it.coef).max() < FAR, it.point.value))
     return next((it for it in found if it.converged and it.point.value > top.point.value - 1e-6 - top.point.noise), top)
 
 

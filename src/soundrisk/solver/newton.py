@@ -11,6 +11,7 @@ from soundrisk.arrays import Floats
 
 # The next step's squared length, in standard errors. That step is still taken, so the error left is far smaller.
 TOLERANCE = 1e-11
+FAR = 1e9  # a standardised coefficient, beyond which a likelihood's value is lost in rounding
 
 
 @dataclass
@@ -117,8 +118,8 @@ def _line_search(
         return float(at.value if strength is None else at.value - strength @ at.coef**2 / 2)
 
     floor = height(point) - 1e-12 * (1 + abs(float(point.value))) - point.noise
-    # No likelihood can gain far more than its own size. So long a step would land where the value is mere rounding.
-    if (excess := rise / (1e3 + 8 * abs(floor))) > 1:
+    # Where the information has underflowed, a step could be so long that the value at its end is mere rounding.
+    if (length := np.sqrt(step @ step)) > 1e3 and (excess := length / (1e3 + 10 * np.linalg.norm(point.coef))) > 1:
         step, rise = step / excess, rise / excess
     for _ in range(50):
         trial = likelihood(point.coef + step)

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from soundrisk.arrays import Floats
 from soundrisk.estimate import Z95
-from soundrisk.solver.newton import Likelihood, Point, maximise
+from soundrisk.solver.newton import FAR, Likelihood, Point, maximise
 
 DROP = Z95**2 / 2
 BATCH_CELLS = 2**23  # patients times problems in one evaluation
@@ -183,7 +183,7 @@ class Profiler:
         return np.full(1 + len(inside), np.nan)
 
     def _note(self, point: Point) -> None:
-        sound = np.isfinite(point.value) & (np.abs(point.coef).max(axis=-1) < 1e9)  # beyond, the value is rounding
+        sound = np.isfinite(point.value) & (np.abs(point.coef).max(axis=-1) < FAR)
         values = np.where(sound, point.value, -np.inf).reshape(-1)
         if values.max() > self.highest[0] + 1e-6 + point.noise:
             self.highest = float(values.max()), point.coef.reshape(len(values), -1)[values.argmax()]
