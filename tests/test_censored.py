@@ -301,6 +301,15 @@ def test_pitfall(name):
     assert float(found()) == near(expected, 1e-6)
 
 
+def test_any_cause_and_what_is_no_cause():
+    y = outcome([1, 2, 3, 4], [2, 1, 1, 0])
+    assert metrics.aalen_johansen(y, 3, cause=None).risk[0] == near(0.75)
+    assert metrics.oe(y, [0.75] * 4, horizon=3, cause=None).estimate == near(1)
+    for cause in 0, "1":
+        with pytest.raises(DataError, match="cause should be"):
+            metrics.concordance(y, [1, 2, 3, 4], cause=cause)
+
+
 def test_pairs_past_32_bits():
     found = metrics.concordance(outcome(np.arange(100_000), np.ones(100_000)), -np.arange(100_000))
     assert (found.estimate, found.concordant) == (1, 4_999_950_000)

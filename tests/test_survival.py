@@ -157,10 +157,29 @@ def test_the_penalties_settle_when_one_early_death_is_alone_with_a_gap():
         assert model.summary().coef["score (missing)"] > 0
 
 
-def test_the_grid_ends_at_the_last_time_and_cuts_a_long_tail():
+def test_early_risks_follow_kaplan_meier_where_the_hazard_climbs_steeply():
+    X, y = np.zeros((20_000, 1)), outcome(10 * np.random.default_rng(0).weibull(4, 20_000), np.ones(20_000))
+    observed = metrics.aalen_johansen(y, [3, 4]).risk.to_numpy()
+    assert LinearSurvival().fit(X, y).predict_risk(X[:1], [3, 4])[0] == pytest.approx(observed, rel=0.06)
+    assert LinearSurvival(horizon=[3, 4]).fit(X, y).predict_risk(X[:1], [3, 4])[0] == pytest.approx(observed, rel=1e-3)
+
+
+def test_the_grid_ends_at_the_last_time_and_halves_both_ends():
     time = np.random.default_rng(0).lognormal(0, 1.5, 2000)
     cuts = LinearSurvival().fit(np.zeros((2000, 1)), outcome(time, np.ones(2000))).cuts_
-    assert list(np.searchsorted(np.sort(time), cuts, "right")) == [*range(0, 2000, 100), 1950, 1975, 1988, 1994, 2000]
+    assert list(np.searchsorted(np.sort(time), cuts, "right")) == [
+        0,
+        7,
+        13,
+        25,
+        50,
+        *range(100, 2000, 100),
+        1950,
+        1975,
+        1988,
+        1994,
+        2000,
+    ]
 
 
 def test_a_level_without_events_is_finite_under_firth_and_named_by_maximum_likelihood():

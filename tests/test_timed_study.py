@@ -32,7 +32,7 @@ def cohort():
 def test_each_site_s_risks_and_figures_are_those_of_a_fit_without_it():
     table = timed_cohort(competing=True)
     study, held = timed(table, horizon=[730, 365], competing=2), table.site == "S2"
-    model = LinearSurvival().fit(table[~held][COLUMNS], outcome(table[~held]))
+    model = LinearSurvival(horizon=[365, 730]).fit(table[~held][COLUMNS], outcome(table[~held]))
     for horizon, risk in zip([365, 730], model.predict_risk(table[held], [365, 730]).T, strict=True):
         written = study.predictions.query("site == 'S2' and horizon == @horizon")
         assert written.risk.to_numpy() == pytest.approx(risk, abs=1e-7)
@@ -70,6 +70,44 @@ def test_a_site_with_short_follow_up_is_not_estimable_and_the_others_go_on(cohor
     assert list(brier.index[brier.estimate.isna()]) == [(365, "S3")]
     assert figures(study, "pooled", "oe").estimate.notna().all()
     assert warned(study, "horizon 365", "'S3'")
+
+
+def test_a_short_site_is_not_estimable_even_if_its_last_patient_has_the_event(cohort):
+    short = (cohort.site == "S3") & (cohort.days > 100)
+    table = cohort.assign(days=cohort.days.mask(short, 100), status=cohort.status.mask(short, 0))
+    table.loc[short.idxmax(), ["days", "status"]] = 101, 1
+    study = timed(table)
+    assert "not estimable" in figures(study, "site", "oe").note[365, "S3"]
+    assert (study.verdict.faults, figures(study, "overall", "oe").rows.item()) == ({}, 480)
+
+
+def test_a_few_patients_past_an_administrative_end_change_nothing():
+    table = timed_cohort(2000)
+    table = table.assign(days=table.days.clip(upper=365), status=table.status * (table.days <= 365))
+    late = table.index.isin(table.index[table.days == 365][:4])
+    clipped, ragged = (figures(timed(it), "site", "auc") for it in (table, table.assign(days=table.days + late)))
+    assert ragged[["estimate", "low"]].to_numpy() == pytest.approx(clipped[["estimate", "low"]].to_numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize("horizon", [1, 2.5])
+def test_whole_years_and_events_at_time_0_leave_the_pooled_risk_unbiased(horizon):
+    table = timed_cohort(1500, sites=125, shifts=0.7)
+    at_once = table.index % 7 == 0
+    study = timed(
+        table.assign(days=np.ceil(table.days / 365) * ~at_once, status=table.status | at_once), horizon=horizon
+    )
+    overall, pooled = (figures(study, scope, "oe").iloc[0] for scope in ("overall", "pooled"))
+    assert "one-stage" in pooled.note
+    assert [overall.estimate, pooled.estimate] == pytest.approx([1, 1], abs=0.02)
+
+
+def test_censoring_that_goes_with_risk_is_told(cohort):
+    early = (cohort.age > 63) & (cohort.days > 50) & (cohort.index % 3 > 0)
+    table = cohort.assign(days=cohort.days.mask(early, 50), status=cohort.status.mask(early, 0))
+    assert (warned(timed(table), "higher risks were censored earlier"), warned(timed(cohort), "censored earlier")) == (
+        True,
+        False,
+    )
 
 
 def test_a_site_that_outlasts_all_others_has_no_risk_past_their_follow_up():
@@ -121,6 +159,7 @@ def test_the_bootstrap_agrees_with_one_written_out():
         (lambda it: it.assign(status=it.status.mask(it.index < 30, 2)), {}, "--event 1 --competing 2"),
         (lambda it: it.assign(status=it.status.mask(it.index < 30, 2)), {"event": 1}, "--event 1 --competing 2"),
         (lambda it: it.rename(columns={"status": "censored"}), {"outcome": "censored"}, "may mark censoring"),
+        (lambda it: it.assign(CNSR=it.index % 3), {"outcome": "CNSR"}, "--event 0 --recode CNSR:2=1"),
         (lambda it: it.assign(months=it.days / 30.4), {}, "'months' looks like a leak"),
         (lambda it: it, {"competing": 7}, "never holds '7'"),
         (lambda it: it, {"event": 1, "competing": 1}, "both --event and --competing"),
@@ -166,7 +205,7 @@ class StepModel(BaseEstimator):
 
 
 def test_other_estimators_share_the_folds(cohort):
-    search = GridSearchCV(LinearSurvival(), {"bins": [20]}, cv=2)
+    search = GridSearchCV(LinearSurvival(horizon=365), {"bins": [20]}, cv=2)
     study = timed(cohort, model={"ours": "linear", "search": search, "steps": StepModel()})
     risks = study.predictions.pivot(index="row", columns="model", values="risk")
     assert risks.search.to_numpy() == pytest.approx(risks.ours.to_numpy(), abs=1e-7)

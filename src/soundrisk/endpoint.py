@@ -9,7 +9,7 @@ import numpy as np
 from soundrisk import outcomes
 from soundrisk.arrays import Floats, Ints
 from soundrisk.errors import DataError
-from soundrisk.followup import Followup, as_followup, as_times, from_the_end, is_timed
+from soundrisk.followup import TIE, Followup, as_followup, as_times, from_the_end, is_timed, of_cause
 
 
 class Endpoint:
@@ -60,8 +60,9 @@ class ByHorizon(Endpoint):
 
     def __init__(self, followup: Followup, horizon: float, cause: int = 1, *, conservative: bool = False) -> None:
         self.followup, self.horizon, self.cause, self.conservative = followup, horizon, cause, conservative
-        self.passed = followup.passed(horizon)
-        self.ended = (followup.place < self.passed) & (followup.cause > 0)
+        passed = followup.passed(horizon)
+        self.outlasting = outlasting(followup, horizon, passed)
+        self.ended = (followup.place < passed) & (followup.cause > 0)
         self.y = (self.ended & (followup.cause == cause)).astype(float)
         if not followup.reaches(horizon):
             self.reason = f"not estimable: follow-up ends before {horizon:g}"
@@ -72,7 +73,7 @@ class ByHorizon(Endpoint):
     @cached_property
     def weight(self) -> Floats:
         """1 / G just before an event, 1 / G at the horizon for those who outlast it, and 0 for the rest."""
-        last = outlasting(self.followup, self.passed)
+        last = self.outlasting
         weight = (1 / self.followup.followed[: last + 1]).take(self._factors)
         weight *= self.ended | (self.followup.place >= last)
         return weight
@@ -94,7 +95,9 @@ class ByHorizon(Endpoint):
     @property
     def effective(self) -> float:
         rate, se = self.observed
-        return rate * (1 - rate) / se**2 if se > 0 else self.events + self.others
+        if se > 0 or self.reason:
+            return rate * (1 - rate) / se**2
+        return float(len(self) ** 2 / (self.weight @ self.weight))
 
     def influence(self, terms: Floats) -> Floats:
         if self.conservative:
@@ -104,15 +107,19 @@ class ByHorizon(Endpoint):
     @cached_property
     def _factors(self) -> Ints:
         """How many of G's factors each patient's weight holds."""
-        return np.minimum(self.followup.place, outlasting(self.followup, self.passed))
+        return np.minimum(self.followup.place, self.outlasting)
 
 
-def outlasting(followup: Followup, passed: Any) -> Any:
+def outlasting(followup: Followup, horizon: Any, passed: Any) -> Any:
     """The first place of the patients who count as event-free at the horizon, unless they have an event by then.
 
-    Where follow-up ends exactly at the horizon, as in a five-year file, those censored there count too.
+    Those censored exactly at the horizon count too if they outnumber those who outlast it, as in a five-year file.
+    Either choice is unbiased, but a few patients must not stand for all the rest.
     """
-    return np.minimum(passed, len(followup.times) - 1)
+    last = np.maximum(passed - 1, 0)
+    exactly, censored = followup.times[last] * (1 + TIE) >= horizon, followup.censored[last]
+    outnumber = (passed > 0) & exactly & (2 * censored > followup.at_risk[last] - followup.ended[last])
+    return np.minimum(passed - outnumber, len(followup.times) - 1)
 
 
 def through_censoring(followup: Followup, terms: Any) -> Floats:
@@ -124,7 +131,9 @@ def through_censoring(followup: Followup, terms: Any) -> Floats:
     return np.concatenate([-before, jump - drift - before]).take(followup.place + len(jump) * (followup.cause == 0))
 
 
-def endpoint(y: Any, risk: Any, horizon: float | None, cause: int = 1, *, conservative: bool = False) -> Endpoint:
+def endpoint(
+    y: Any, risk: Any, horizon: float | None, cause: int | None = 1, *, conservative: bool = False
+) -> Endpoint:
     """From a metric's arguments."""
     if isinstance(y, Endpoint):
         return y
@@ -135,4 +144,5 @@ def endpoint(y: Any, risk: Any, horizon: float | None, cause: int = 1, *, conser
         return Endpoint(outcomes.binary(y))
     if horizon is None or len(times := as_times(horizon, "horizon")) != 1:
         raise DataError("y has times, so give the one time that the risks are for, as in horizon=365.")
-    return ByHorizon(as_followup(y), float(times[0]), cause, conservative=conservative)
+    followup, cause = of_cause(y, cause)
+    return ByHorizon(followup, float(times[0]), cause, conservative=conservative)

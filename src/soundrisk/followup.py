@@ -91,8 +91,8 @@ class Followup:
         return self.times.searchsorted(np.multiply(horizon, 1 + TIE), side="right")
 
     def reaches(self, horizon: ArrayLike) -> Any:
-        """Whether follow-up lasts that long, or ends earlier because the last patients had an event."""
-        return np.less_equal(horizon, self.times[-1] * (1 + TIE)) | (self.censored[-1] == 0)
+        """Whether follow-up lasts that long, or ends earlier because events, more than censoring, left nobody."""
+        return np.less_equal(horizon, self.times[-1] * (1 + TIE)) | (self.followed[-1] >= 0.5)
 
     def incidence(self, cause: int, horizon: ArrayLike) -> tuple[Any, Any]:
         """Aalen and Johansen's estimate and its standard error, NaN past follow-up. With one cause: 1 − Kaplan-Meier.
@@ -119,6 +119,10 @@ class Followup:
         last = (np.arange(groups), np.count_nonzero(at_risk, axis=1) - 1)
         reached = (last[1] == passed) | (censored[last] == 0) | (self.times[last[1]] * (1 + TIE) >= horizon)
         return np.where(reached, risk, np.nan), np.where(reached, se, np.nan)
+
+    def reversed(self) -> "Followup":
+        """With censoring as the event. At a shared time the real events still leave first."""
+        return Followup(self.time * np.where(self.cause > 0, 1 - 10 * TIE, 1), (self.cause == 0).astype(np.intp))
 
     def portable(self) -> Any:
         """For any library's estimator: scikit-survival's array, or with competing causes a DataFrame."""
@@ -181,6 +185,16 @@ def as_followup(y: Any) -> Followup:
     if len(causes) != len(times):
         raise DataError(f"'{event}' has {len(causes):,} rows and '{time}' has {len(times):,}. Give both for everyone.")
     return Followup(times, causes)
+
+
+def of_cause(y: Any, cause: int | None) -> tuple[Followup, int]:
+    """A checked outcome, and the cause that is asked for. None means any, and makes all the causes one."""
+    followup = as_followup(y)
+    if cause is None:
+        return Followup(followup.time, np.minimum(followup.cause, 1)), 1
+    if cause not in range(1, MOST_CAUSES + 1):
+        raise DataError(f"cause should be the event's code, from 1, or None for any cause, not {cause!r}.")
+    return followup, int(cause)
 
 
 def as_times(times: Any, name: str = "times") -> Floats:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from soundrisk import metrics
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
 from soundrisk.endpoint import Endpoint
 from soundrisk.linear.sample import collinear_in_words
 from soundrisk.text import count, listing
-from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores
+from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores, judged
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Findings:
 
     @cached_property
     def risk(self) -> Floats:
-        """The first model's held-out risks."""
-        return self.first.held_out.at(self.truth)
+        """The first model's held-out risks, NaN for the rows that are left out of figures over all rows."""
+        return judged(self.cohort, self.truth, self.first.held_out)
 
     @cached_property
     def fold_counts(self) -> list[dict[str, Any]]:
@@ -101,7 +102,18 @@ class Findings:
             texts.append(f"With only {across.sites} sites, the prediction intervals are uninformative.")
         sites = self.first.scores.sites.items()
         if short := [name for name, own in sites if own["expected"].note.startswith("not estimable")]:
-            texts.append(f"Not estimable at {listing(short, 12)}: follow-up is too short there, or at all other sites.")
+            by_site = cohort.rows_by_site()
+            places = [f"'{name}'" for name in short if cohort.people_in(by_site[name]) >= SMALLEST_GROUP]
+            places += [count(len(short) - len(places), "small site")] * (len(places) < len(short))
+            texts.append(
+                f"Not estimable at {listing(places, 12, quote=False)}: follow-up is too short there, or at all other "
+                "sites."
+            )
+        if direction := self._censoring_by_risk():
+            texts.append(
+                f"Patients with {direction} risks were censored earlier. That biases observed risks, O:E and Brier "
+                "scores over all rows. A site's own, and the pooled ones, are biased only if it happens within sites."
+            )
         if cohort.horizons[1:] and across.method != "internal":
             texts = [f"At horizon {self.truth.horizon:g}: {text[0].lower()}{text[1:]}" for text in texts]
         if cohort.people < len(cohort.y):
@@ -111,6 +123,16 @@ class Findings:
                 "are somewhat too narrow."
             )
         return [Notice(text) for text in texts]
+
+    def _censoring_by_risk(self) -> str:
+        """Whether "higher" or "lower" risks clearly go with censoring before the horizon, if much of it is censored."""
+        rows = ~np.isnan(self.risk)
+        if not self.cohort.followup or np.mean(self.truth[rows].weight == 0) < 0.1:
+            return ""
+        own = self.cohort.followup[rows]
+        reverse = own.reversed()
+        index = metrics.concordance(reverse, self.risk[rows], horizon=self.truth.horizon * (1 - 1e-6))
+        return "higher" if index.low > 0.55 else "lower" if index.high < 0.45 else ""
 
     def _model_notices(self, model: Validated, about_columns: bool) -> list[str]:
         held_out, texts = model.held_out, []

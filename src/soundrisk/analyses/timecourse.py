@@ -64,7 +64,7 @@ def followup_table(cohort: Cohort) -> tuple[list[float], list[FollowupLine]]:
 
     def line(name: str, own: Followup) -> FollowupLine:
         censored, events, competing = np.bincount(own.cause, minlength=3).tolist()
-        median = metrics.median_survival(Followup(own.time, (own.cause == 0).astype(np.intp))).estimate
+        median = metrics.median_survival(own.reversed()).estimate
         return FollowupLine(name, len(own), events, competing, censored, median, at_risk(own, times))
 
     groups = (line(name, cohort.followup[group == index]) for index, name in enumerate(names))
@@ -77,7 +77,7 @@ def at_risk(followup: Followup, times: list[float]) -> list[int]:
 
 
 def time_course(findings: Findings) -> TimeCourse:
-    """Up to the last horizon, for the rows that have a held-out risk at this one."""
+    """Up to the last horizon, whose findings these are."""
     cohort, held_out = findings.cohort, findings.first.held_out
     followup, times, scored = cohort.followup, held_out.times, np.flatnonzero(~np.isnan(findings.risk))
     assert followup
@@ -90,7 +90,7 @@ def time_course(findings: Findings) -> TimeCourse:
 
     own, risks, lines = followup[scored], held_out.risk[scored], []
     for time, risk in zip(times[1:], risks.T[1:], strict=True):
-        if not (np.isnan(risk).any() or too_few(truth := ByHorizon(own, time))):
+        if not too_few(truth := ByHorizon(own, time)):
             found = metrics.auc(truth, risk), metrics.brier(truth, risk)
             lines.append(
                 [
@@ -104,13 +104,13 @@ def time_course(findings: Findings) -> TimeCourse:
     )
     if cohort.people_in(scored) < FEWEST_ROWS:
         return TimeCourse(None, [], [], accuracy[:0])
-    group = risk_groups(risks[:, ~np.isnan(risks).any(axis=0)][:, -1], RISK_GROUPS)
+    group = risk_groups(risks[:, -1], RISK_GROUPS)
     members = [scored[group == index] for index in range(group.max() + 1)]
     enough = len(members) > 1 and min(map(cohort.people_in, members)) >= FEWEST_ROWS / 2
     by_site = {
         name: rows
         for name, rows in cohort.rows_by_site().items()
-        if not np.isnan(findings.risk[rows[0]]) and cohort.endpoints[-1].y[rows].sum() >= FEWEST_EVENTS
+        if not np.isnan(held_out.risk[rows[0], 0]) and cohort.endpoints[-1].y[rows].sum() >= FEWEST_EVENTS
     }
     return TimeCourse(
         course("All held-out rows", scored),

@@ -19,7 +19,7 @@ from soundrisk.tables import Table
 from soundrisk.text import count, level_key, listing, number
 
 MAX_HORIZONS = 20
-_CENSORING_NAME = re.compile(r"(?i)cens|cnsr|alive")
+_CENSORING_NAME = re.compile(r"(?i)cens|cnsr|alive|surviv(ed|or|al$)")
 
 
 def check_roles(roles: Roles) -> None:
@@ -85,7 +85,7 @@ def status_levels(
         return _several(name, tally, rest, named(roles.event) if roles.event else [])
     if roles.event is None and plain and len(rest) > 1 and _CENSORING_NAME.search(name):
         return Question(
-            f"The outcome '{name}' holds {tally}. By its name it may mark censoring, and not the event.",
+            f"The outcome '{name}' holds {tally}. By its name it may mark censoring or survival, and not the event.",
             {f"If '{level}' is the event": [("event", level)] for level in rest},
         )
     if len(rest) == 1 and (level_key(rest[0]) in YES if roles.event is None else named(roles.event)):
@@ -105,8 +105,8 @@ def check_horizons(horizons: Sequence[float], followup: Followup, name: str) -> 
         )
     if max(horizons) > followup.times[-1] * (1 + TIE):
         raise DataError(
-            f"--horizon {max(horizons):g} is past all follow-up: the longest time in '{name}' is "
-            f"{followup.times[-1]:g}. Choose an earlier horizon, in that column's unit."
+            f"--horizon {max(horizons):.8g} is past all follow-up: the longest time in '{name}' is "
+            f"{followup.times[-1]:.8g}. Choose an earlier horizon, in that column's unit."
         )
     if min(horizons) * (1 + TIE) < events.min():
         raise DataError(
@@ -120,6 +120,17 @@ def _several(name: str, tally: str, values: list[str], events: list[str]) -> Que
     if len(values) > 12:
         raise DataError(f"The outcome '{name}' holds {tally}. Name the column with each patient's status in --outcome.")
     others = [value for value in values if value not in events]
+    if _CENSORING_NAME.search(name) and not events and "0" in others:  # as in CDISC's CNSR
+        censored, *more = (value for value in others if value != "0")
+        return Question(
+            f"The outcome '{name}' holds {tally}. By its name it may mark censoring. Give --event, or this:",
+            {
+                "If 0 is the event and all else is censored": [
+                    ("event", "0"),
+                    *(("recode", f"{name}:{it}={censored}") for it in more),
+                ]
+            },
+        )
     censored = next((it for it in others if re.search(r"(?i)^(0|no|none)$|cens|alive", it)), others[0])
     event, *more = [*events, *(value for value in others if value != censored)]
     return Question(

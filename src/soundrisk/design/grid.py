@@ -11,13 +11,14 @@ from soundrisk.errors import DataError, FitError
 from soundrisk.followup import TIE, Followup
 
 MAX_BINS = 200
-TAIL_CUTS = 4
+HALVINGS = 4
+FEWEST_FIRST = 5  # events, in a first bin that comes of halving
 EXPOSURES = ("fraction", "count", "drop")
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Bin k is (cuts[k], cuts[k + 1]], and the first also holds time 0.
+    """Bin k is (cuts[k], cuts[k + 1]], and the first also holds time 0. Events at time 0 get it to themselves: (0, 0].
 
     `trend` places each bin between −1 and 1, by the share of the events that come before its middle.
     """
@@ -26,15 +27,19 @@ class Grid:
     trend: Floats
 
     @classmethod
-    def learn(cls, followup: Followup, weight: Floats, bins: int | Sequence[float]) -> Self:
-        """Cut at quantiles of the event times, or at the given times."""
+    def learn(
+        cls, followup: Followup, weight: Floats, bins: int | Sequence[float], horizons: Sequence[float] = ()
+    ) -> Self:
+        """Cut at quantiles of the event times and at the horizons, or else at the given times."""
         events = followup.total(weight * (followup.cause > 0))
         times, share = followup.times[events > 0], np.cumsum(events[events > 0]) / events.sum()
         end = followup.times[-1]
         if end == 0:
             raise FitError("Every time of follow-up is 0.")
         if isinstance(bins, int | np.integer):
-            cuts = _quantile_cuts(times, share, int(bins), end)
+            cuts = _quantile_cuts(times, share, int(bins), end, events.sum())
+            new = [it for it in horizons if it < end and np.abs(cuts - it).min() > 2 * TIE * it]
+            cuts = np.append([0.0] * int(times[0] == 0), np.union1d(cuts, new))
         else:
             cuts = np.union1d(0, bins)
             cuts = cuts[: np.searchsorted(cuts, end * (1 - TIE)) + 1]
@@ -47,7 +52,10 @@ class Grid:
 
     @property
     def names(self) -> list[str]:
-        return [f"time ({start:.8g}, {end:.8g}]" for start, end in zip(self.cuts, self.cuts[1:], strict=False)]
+        return [
+            f"time ({start:.8g}, {end:.8g}]" if end else "time 0"
+            for start, end in zip(self.cuts, self.cuts[1:], strict=False)
+        ]
 
     def covers(self, time: Floats) -> Flags:
         return time <= self.cuts[-1] * (1 + TIE)
@@ -55,7 +63,8 @@ class Grid:
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
         """Each time's bin, and the share of that bin that has passed. A time past the grid is at its end."""
         bins = np.searchsorted(self.cuts[1:-1] * (1 + TIE), time)
-        return bins, np.minimum((time - self.cuts[bins]) / np.diff(self.cuts)[bins], 1)
+        width = np.diff(self.cuts)[bins]
+        return bins, np.minimum(np.divide(time - self.cuts[bins], width, out=np.ones(len(time)), where=width > 0), 1)
 
     def last_cells(self, followup: Followup, cause: int, exposure: str) -> tuple[Ints, Floats, Flags]:
         """Each patient's last bin, their weight in it, and whether they had the event there. Earlier bins weigh 1.
@@ -89,15 +98,17 @@ def check_bins(bins: object) -> None:
         raise DataError(f"bins should be a whole number from 1 to {MAX_BINS}, or a list of cut times, not {bins!r}.")
 
 
-def _quantile_cuts(times: Floats, share: Floats, bins: int, end: float) -> Floats:
-    """Each bin holds an event. While the last is over a tenth of the grid, its events are halved again."""
+def _quantile_cuts(times: Floats, share: Floats, bins: int, end: float, events: float) -> Floats:
+    """Each bin holds an event. The first and the last are halved again, since hazards change most within them."""
 
     def quantile(shares: Floats) -> Floats:
         found = times[np.searchsorted(share, shares - 1e-12)]
         return found[found < times[-1]]
 
     cuts = np.union1d(0, quantile(np.arange(1, bins) / bins))
-    for halving in range(1, TAIL_CUTS + 1 if bins > 1 else 0):
+    for halving in range(1, HALVINGS + 1 if bins > 1 else 0):
+        if events * 0.5**halving / bins >= FEWEST_FIRST:
+            cuts = np.union1d(cuts, quantile(np.array([0.5**halving / bins])))
         if end - cuts[-1] > end / 10:
             cuts = np.union1d(cuts, quantile(np.array([1 - 0.5**halving / bins])))
     return np.append(cuts, end)

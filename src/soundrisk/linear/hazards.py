@@ -34,6 +34,7 @@ class Settings:
     bins: int | Sequence[float]
     varying: bool
     exposure: str = "fraction"
+    horizons: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -98,10 +99,12 @@ class HazardProblem:
         settings, followup = self.settings, self.followup[rows]
         if not (followup.cause == 1).any():
             raise FitError("The training rows hold no event.")
-        used = np.flatnonzero((followup.time > 0) | (followup.cause > 0))
+        grid = Grid.learn(followup, weight, settings.bins, settings.horizons)
+        used = np.flatnonzero(
+            (followup.time > 0) | (followup.cause > 0) | (grid.cuts[1] == 0)
+        )  # those with any exposure
         used = used if ordered else used[np.argsort(followup.time[used], kind="stable")]
         rows, weight, followup = rows[used], weight[used], followup[used]
-        grid = Grid.learn(followup, weight, settings.bins)
         design = Design(self.columns, rows, weight, settings.recipe, scoring=scoring)
         varying = np.flatnonzero((design.groups[1:] == Group.LINEAR) & (settings.varying and len(grid) > 1))
         check_size(len(grid) + len(design.groups) + len(varying), 1)

@@ -35,9 +35,10 @@ class LinearSurvival(LinearModel):
         Under "cloglog" the coefficients are log hazard ratios. Under "logit" they compare the odds of the event in a
         bin, which is nearly the same unless the bins are few.
     bins : int or list of times
-        So many bins at quantiles of the event times, with up to four more in a long tail; or the cuts themselves.
-    horizon : float, optional
-        The time that `predict` and `predict_proba` are for. Default: the median time of the training events.
+        So many bins at quantiles of the event times, with up to four more at each end; or the cuts themselves.
+    horizon : float or list of times, optional
+        The times that matter most. Each becomes a cut, so that its risk is not interpolated. `predict` and
+        `predict_proba` are for the first, and by default for the median time of the training events.
     splines, indicators : "auto", True or False
         As in `LogisticRisk`.
     varying : "auto", True or False
@@ -62,7 +63,7 @@ class LinearSurvival(LinearModel):
         *,
         link: str = "logit",
         bins: int | Sequence[float] = 20,
-        horizon: float | None = None,
+        horizon: float | Sequence[float] | None = None,
         splines: bool | str = "auto",
         indicators: bool | str = "auto",
         varying: bool | str = "auto",
@@ -86,9 +87,9 @@ class LinearSurvival(LinearModel):
         if self.horizon is None:
             counted = weight * (problem.followup.cause == 1)
             median = np.quantile(problem.followup.time, 0.5, weights=counted, method="inverted_cdf")
-            horizon = np.clip(median, *found.grid.cuts[[1, -1]])
+            horizon = np.clip(median, *found.grid.cuts[found.grid.cuts > 0][[0, -1]])
         else:
-            (horizon,) = within(found.hazards, as_times(self.horizon, "horizon"))
+            horizon = within(found.hazards, np.array(problem.settings.horizons))[0]
         self._found: HazardFit | None = found if found.unshrunk else None
         self.hazards_, self.horizon_ = found.hazards, float(horizon)
         self.penalties_ = found.ridges[0].penalties if found.ridges else {}
@@ -99,7 +100,8 @@ class LinearSurvival(LinearModel):
         """For validation, as in `LogisticRisk`."""
         check_bins(self.bins)
         link, exposure = self._choice("link", LINKS), self._choice("exposure", EXPOSURES)
-        settings = Settings(self.method, self._recipe(), link, self.bins, self._switch("varying"), exposure)
+        horizons = [] if self.horizon is None else as_times(self.horizon, "horizon").tolist()
+        settings = Settings(self.method, self._recipe(), link, self.bins, self._switch("varying"), exposure, horizons)
         if len(followup := as_followup(y)) != len(X):
             raise DataError(f"X has {len(X):,} rows and y has {len(followup):,}. Give one outcome for each row.")
         return HazardProblem([encode(name, X[name]) for name in X.columns], followup, settings, stop=compared)
@@ -107,7 +109,9 @@ class LinearSurvival(LinearModel):
     def predict_risk(self, X: Any, times: ArrayLike, cause: int | None = 1) -> Floats:
         """The probability of that cause by each time: a row for each patient. `cause=None` is any cause."""
         linear = self._linear(X)
-        return self.hazards_.risk(linear, within(self.hazards_, as_times(times)), cause and self._cause(cause))
+        return self.hazards_.risk(
+            linear, within(self.hazards_, as_times(times)), None if cause is None else self._cause(cause)
+        )
 
     def predict(self, X: Any) -> Floats:
         """The risk of cause 1 by `horizon_`. Higher means an earlier event."""
@@ -180,7 +184,7 @@ def within(hazards: Hazards, times: Floats) -> Floats:
     """The times, if the model reaches them all."""
     if not hazards.grid.covers(times).all():
         raise DataError(
-            f"There is no risk at time {times.max():g}: the model's follow-up ends at {hazards.grid.cuts[-1]:g}. "
+            f"There is no risk at time {times.max():.8g}: the model's follow-up ends at {hazards.grid.cuts[-1]:.8g}. "
             "Choose an earlier time, in the same unit."
         )
     return times

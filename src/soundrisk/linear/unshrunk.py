@@ -58,7 +58,7 @@ class Unshrunk:
             if predictors is None or sample.owners[term] in predictors:
                 members.setdefault(sample.owners[term], []).append(place)
         asked = [place for places in members.values() for place in places]
-        information = self.likelihood(self.coef).information
+        information = self.likelihood.fisher(self.coef)
         covariance = conversion @ np.linalg.inv(information) @ conversion.T
         coef, se = conversion @ self.coef, np.sqrt(covariance.diagonal())
         profiler = Profiler(surface := self._surface(information))

@@ -19,7 +19,7 @@ def brier(
     risk: ArrayLike,
     *,
     horizon: float | None = None,
-    cause: int = 1,
+    cause: int | None = 1,
     ci: bool = True,
     conservative: bool = False,
 ) -> Estimate:
@@ -30,12 +30,16 @@ def brier(
     return _mean_loss(squared_errors, endpoint(y, risk, horizon, cause, conservative=conservative), risk, ci)
 
 
-def log_loss(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True) -> Estimate:
+def log_loss(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True
+) -> Estimate:
     """Minus the mean log-likelihood, in nats. Lower is better. Risks of exactly 0 or 1 are clipped."""
     return _mean_loss(surprises, endpoint(y, risk, horizon, cause), risk, ci)
 
 
-def scaled_brier(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True) -> Estimate:
+def scaled_brier(
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True
+) -> Estimate:
     """1 − Brier / (the Brier score of these patients' own event rate). 0 is no gain, and 1 is perfect."""
     truth = endpoint(y, risk, horizon, cause)
     errors = truth.weight * squared_errors(truth.y, outcomes.risks(risk, len(truth)))

@@ -11,7 +11,7 @@ from soundrisk import outcomes
 from soundrisk.arrays import Flags, Floats, Ints
 from soundrisk.errors import DataError
 from soundrisk.estimate import Estimate
-from soundrisk.followup import TIE, Followup, as_followup, as_times
+from soundrisk.followup import Followup, as_times, of_cause
 from soundrisk.metrics.over_time import Curves
 from soundrisk.metrics.pairs import inversions
 from soundrisk.metrics.ranking import ranks, site_codes, with_limits
@@ -58,7 +58,7 @@ def concordance(
     kind: str = "harrell",
     times: ArrayLike | None = None,
     site: ArrayLike | None = None,
-    cause: int = 1,
+    cause: int | None = 1,
     ci: bool = True,
 ) -> Concordance:
     """The C-index of a time-to-event outcome. Tied risks count one half, and two events at one time are no pair.
@@ -74,7 +74,8 @@ def concordance(
             "kind='antolini' takes times=, with a column of risks for each, and no site. The others take one score."
         )
     outcomes.same_patients(y, risk, "y and risk")
-    followup, end = as_followup(y), np.inf if horizon is None else as_times(horizon, "horizon")[0]
+    followup, cause = of_cause(y, cause)
+    end = np.inf if horizon is None else as_times(horizon, "horizon")[0]
     if kind == "antolini":
         pairs = _curve_pairs(followup, Curves(risk, times, len(followup)), end, cause)
     else:
@@ -168,7 +169,8 @@ def _curve_pairs(followup: Followup, curves: Curves, end: float, cause: int) -> 
     order = np.argsort(key)
     key, hazards, cases = key[order], curves.hazards[:, order], np.flatnonzero(case[order])
     interval, share = curves.locate(followup.time[order[cases]])
-    share = np.where(interval == 0, 1, np.maximum(share, TIE))  # all curves start from 0, in the order of their slopes
+    if not hazards[0].any():  # the curves start from 0, in the order of their slopes
+        share = np.where(interval == 0, 1, share)
     mix = np.column_stack([1 - share, share])
     own = mix[:, 0] * hazards[interval, cases] + mix[:, 1] * hazards[interval + 1, cases]
     partners = np.searchsorted(key, key[cases], side="right")  # the first of each case's

@@ -32,7 +32,7 @@ class Calibration(Estimate):
 
 
 def calibration(
-    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True
 ) -> Calibration:
     """The calibration slope, calibration-in-the-large and O:E together."""
     truth = endpoint(y, risk, horizon, cause)
@@ -54,7 +54,7 @@ def calibration(
 
 
 def calibration_slope(
-    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True
 ) -> Estimate:
     """b in logit P(y) = a + b · logit(risk). Under 1 the risks are too extreme; over 1, too timid.
 
@@ -76,7 +76,7 @@ def citl(y: Any, risk: ArrayLike, *, ci: bool = True) -> Estimate:
     return _fit(Binomial(ones[None], truth.y, ones, log_odds), np.zeros(1), ci)[0]
 
 
-def oe(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, ci: bool = True) -> Estimate:
+def oe(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True) -> Estimate:
     """Observed events over expected ones. Above 1 the risks are too low. At a `horizon`, Aalen-Johansen observes."""
     truth = endpoint(y, risk, horizon, cause)
     expected = outcomes.risks(risk, len(truth)).mean()

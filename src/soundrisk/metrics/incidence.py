@@ -11,7 +11,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import ByHorizon, endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import Z95, ChiSquare, Estimate
-from soundrisk.followup import TIE, Followup, as_followup, as_times
+from soundrisk.followup import TIE, Followup, as_followup, as_times, of_cause
 
 FEWEST_IN_GROUP = 5  # events
 
@@ -35,9 +35,9 @@ def kaplan_meier(y: Any, times: ArrayLike | None = None, *, interval: str = "log
     return pd.DataFrame(columns | {"survival": survival, "se": survival * spread, "low": low, "high": high}, copy=False)
 
 
-def aalen_johansen(y: Any, times: ArrayLike | None = None, *, cause: int = 1) -> pd.DataFrame:
+def aalen_johansen(y: Any, times: ArrayLike | None = None, *, cause: int | None = 1) -> pd.DataFrame:
     """The cumulative incidence of one cause, `risk`, with its `se` and 95% limits. With one cause: 1 − Kaplan-Meier."""
-    followup = as_followup(y)
+    followup, cause = of_cause(y, cause)
     times, _, columns = _start(followup, times)
     risk, se = followup.incidence(cause, times)
     low, high = _log_log_limits(1 - risk, se)
@@ -58,7 +58,13 @@ def median_survival(y: Any) -> Estimate:
 
 
 def gnd_test(
-    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, groups: int = 10, fitted: bool = False
+    y: Any,
+    risk: ArrayLike,
+    *,
+    horizon: float | None = None,
+    cause: int | None = 1,
+    groups: int = 10,
+    fitted: bool = False,
 ) -> ChiSquare:
     """The Greenwood-Nam-D'Agostino test of calibration, in groups of like risk that have five events or more.
 

@@ -11,12 +11,12 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import outlasting, through_censoring
 from soundrisk.errors import DataError
 from soundrisk.estimate import ChiSquare, Estimate
-from soundrisk.followup import TIE, as_followup, as_times
+from soundrisk.followup import TIE, as_followup, as_times, of_cause
 from soundrisk.metrics.accuracy import mean_loss
 
 
 class Curves:
-    """Each patient's risk at some times. Between them, and from 0 at time 0, −log(1 − risk) is a straight line."""
+    """Each patient's risk at some times. Between them −log(1 − risk) is linear, by default from 0 at time 0."""
 
     def __init__(self, risk: ArrayLike, times: Any, rows: int) -> None:
         self.times, self.risk = as_times(times), outcomes.numbers(risk, "risk", "Give a column of risks for each time.")
@@ -36,7 +36,8 @@ class Curves:
     @cached_property
     def hazards(self) -> Floats:
         """The cumulative hazards: a row for time 0, and one for each later time."""
-        return np.vstack([np.zeros(len(self.risk)), _hazard(self.risk.T[int(self.times[0] == 0) :])])
+        hazards = _hazard(np.ascontiguousarray(self.risk.T))
+        return hazards if self.times[0] == 0 else np.vstack([np.zeros(len(self.risk)), hazards])
 
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
         """The interval that holds each time, and how far into it the time lies."""
@@ -55,16 +56,16 @@ class Curves:
         """Whether the patients rank alike at all times, ties included."""
         order = np.argsort(self.hazards[-1])
         steps = np.sign(np.diff(self.hazards[-1, order]))
-        return all((np.sign(np.diff(row[order])) == steps).all() for row in self.hazards[1:-1])
+        return all((np.sign(np.diff(row[order])) == steps).all() for row in self.hazards[:-1] if row.any())
 
 
-def integrated_brier(y: Any, risk: ArrayLike, times: ArrayLike, *, cause: int = 1, ci: bool = True) -> Estimate:
+def integrated_brier(y: Any, risk: ArrayLike, times: ArrayLike, *, cause: int | None = 1, ci: bool = True) -> Estimate:
     """The mean Brier score from the first of the `times` to the last, by the trapezoid rule.
 
     `risk` has a column for each time.
     """
     outcomes.same_patients(y, risk, "y and risk")
-    followup = as_followup(y)
+    followup, cause = of_cause(y, cause)
     curves = Curves(risk, times, len(followup))
     if len(curves.times) < 2:
         raise DataError("The integrated Brier score needs two or more times. For one, use brier.")
@@ -72,10 +73,11 @@ def integrated_brier(y: Any, risk: ArrayLike, times: ArrayLike, *, cause: int = 
         return Estimate(reason=f"not estimable: follow-up ends before {curves.times[-1]:g}")
     gaps, place = curves.times[1:] - curves.times[:-1], followup.place
     shares, passed = np.convolve(gaps, [0.5, 0.5]) / gaps.sum(), followup.passed(curves.times)
-    factors, count = outlasting(followup, passed), len(shares)
+    factors, count = outlasting(followup, curves.times, passed), len(shares)
     # At how many of the times each patient is event-free. After them, the status is known only if an event ended it.
-    before = np.bincount(passed, minlength=len(followup.times)).cumsum().take(place)
-    before[(followup.cause == 0) & (place == len(followup.times) - 1)] = count
+    span = len(followup.times) + 1
+    before = np.concatenate([np.bincount(it, minlength=span).cumsum() for it in (passed, factors)])
+    before = before.take(place + span * (followup.cause == 0))
     is_after, free_shares = 1 - np.tri(count + 1, count, -1), shares / followup.followed[factors]
     (squares, plain, free), by_time = np.empty((3, len(place))), np.zeros(count)
     step = max(2**14 // count, 1)

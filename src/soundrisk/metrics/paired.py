@@ -18,7 +18,13 @@ _LOSSES = {"brier": squared_errors, "log_loss": surprises}
 
 
 def compare(
-    y: Any, risk: ArrayLike, other: ArrayLike, *, metric: str = "auc", horizon: float | None = None, cause: int = 1
+    y: Any,
+    risk: ArrayLike,
+    other: ArrayLike,
+    *,
+    metric: str = "auc",
+    horizon: float | None = None,
+    cause: int | None = 1,
 ) -> Difference:
     """`metric` of `risk` less that of `other`, with a paired interval and test: DeLong's for a yes/no AUC."""
     if metric not in ("auc", "concordance", *_LOSSES):

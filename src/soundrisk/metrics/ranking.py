@@ -20,7 +20,7 @@ def auc(
     risk: ArrayLike,
     *,
     horizon: float | None = None,
-    cause: int = 1,
+    cause: int | None = 1,
     ci: bool = True,
     conservative: bool = False,
 ) -> Estimate:

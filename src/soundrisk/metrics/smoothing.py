@@ -36,7 +36,7 @@ class CalibrationError(Estimate):
 
 
 def ici(
-    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, smoother: str = "loess"
+    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, smoother: str = "loess"
 ) -> CalibrationError:
     """The integrated calibration index. It has no interval. `smoother="lowess"` is that of R's rms::val.prob."""
     truth = endpoint(y, risk, horizon, cause)
@@ -55,7 +55,13 @@ def ici(
 
 
 def calibration_curve(
-    y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int = 1, points: int = 60, smoother: str = "loess"
+    y: Any,
+    risk: ArrayLike,
+    *,
+    horizon: float | None = None,
+    cause: int | None = 1,
+    points: int = 60,
+    smoother: str = "loess",
 ) -> pd.DataFrame:
     """`observed`, the smoothed event rate, with a pointwise 95% band, at up to `points` values of `risk`.
 

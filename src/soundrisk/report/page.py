@@ -35,7 +35,7 @@ def render(
         for number, drawn in enumerate(ratio_plots(ratios), 1):
             gallery.add("ratios", str(number), f"{ratios.name}s", drawn)
         if cohort.time_column:
-            _draw_time_course(gallery, time_course(findings), cohort.time_column)
+            _draw_time_course(gallery, time_course(views[-1]), cohort.time_column)
     return gallery.page(
         "report.html",
         findings=findings,

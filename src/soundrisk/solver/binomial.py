@@ -37,7 +37,7 @@ class Binomial:
     and reused while the log-odds move by less than `stale`. `fits` is how many sets of coefficients to expect at once.
     """
 
-    canonical = True  # the information is minus the Hessian
+    canonical = True  # the expected information is minus the Hessian
 
     def __init__(
         self,
@@ -84,6 +84,7 @@ class Binomial:
 
     def __call__(self, coef: Floats) -> Point:
         eta, value, risk, precision = self.parts(coef)
+        precision = self.observed(eta, risk, precision)
         return Point(
             coef, value, lambda: (self.products.backward(self.residual(eta, risk)), self._information(eta, precision))
         )
@@ -96,6 +97,14 @@ class Binomial:
         risk, precision, softplus = logistic_parts(eta)
         precision *= self.weight
         return eta, eta @ self.events - softplus @ self.weight, risk, precision
+
+    def fisher(self, coef: Floats) -> Floats:
+        """The expected information, in double precision."""
+        return self.exact.gram(self.parts(coef)[3])
+
+    def observed(self, eta: Floats, risk: Floats, precision: Floats) -> Floats:
+        """Each patient's weight in minus the Hessian."""
+        return precision
 
     def residual(self, eta: Floats, risk: Floats) -> Floats:
         """The log-likelihood's derivative by each linear predictor."""

@@ -9,10 +9,7 @@ from soundrisk.solver.binomial import Binomial
 
 
 class Cloglog(Binomial):
-    """The risk is 1 − exp(−exp(eta)). Its information is the expected one, which only approximates the Hessian.
-
-    It takes no offset.
-    """
+    """The risk is 1 − exp(−exp(eta)). It takes no offset."""
 
     canonical = False
 
@@ -37,6 +34,13 @@ class Cloglog(Binomial):
         precision *= hazard
         precision /= risk
         return eta, value, risk, precision
+
+    def observed(self, eta: Floats, risk: Floats, precision: Floats) -> Floats:
+        hazard, some = self.hazard(eta), np.flatnonzero(self.y)
+        ratio = hazard[..., some] / risk[..., some]
+        hazard *= self.weight - self.events
+        hazard[..., some] += self.events[some] * ratio * (1 - risk[..., some]) * np.maximum(ratio - 1, 0)
+        return hazard
 
     def residual(self, eta: Floats, risk: Floats) -> Floats:
         return super().residual(eta, risk) * (self.hazard(eta) / risk)

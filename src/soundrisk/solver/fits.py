@@ -40,8 +40,7 @@ def try_ml(plain: Binomial) -> tuple[Maximum, bool]:
     by that much proves that there is none.
     """
     rough = plain.altered(rough=True, stale=0.5)
-    tolerance = 1e-12 if not plain.canonical else 1e-9 if rough.rough else 1e-8
-    found = maximise(rough, _start(rough), max_steps=FIRST_STEPS, tolerance=tolerance)
+    found = maximise(rough, _start(rough), max_steps=FIRST_STEPS, tolerance=1e-9 if rough.rough else 1e-8)
     if not found.converged or (rough.rough and not well_conditioned(found.point.information)):
         return found, False
     return found, bool(np.abs(plain.products.forward(found.coef - found.point.coef)).max() < 0.1)

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -59,14 +60,16 @@ def resolve(models: Any, *, timed: bool) -> list[Model]:
     return resolved
 
 
-def check_outcome(models: list[Model], cohort: Cohort) -> None:
-    """Refuse the models that cannot give this cohort's risks."""
-    for model in models:
-        final = final_step(model.estimator)
-        if cohort.competing and not hasattr(final, "predict_risk"):
-            raise DataError(f"Model '{model.name}' knows no competing causes, so its risks would be too high. Drop it.")
-        if isinstance(final, LinearSurvival) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
-            raise DataError(f"The bins of model '{model.name}' end before the horizon {cohort.horizons[-1]:g}.")
+def for_cohort(model: Model, cohort: Cohort) -> Model:
+    """The model, told the study's horizons. One that cannot give this cohort's risks is refused."""
+    final = final_step(model.estimator)
+    if cohort.competing and not hasattr(final, "predict_risk"):
+        raise DataError(f"Model '{model.name}' knows no competing causes, so its risks would be too high. Drop it.")
+    if isinstance(final, LinearSurvival) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
+        raise DataError(f"The bins of model '{model.name}' end before the horizon {cohort.horizons[-1]:g}.")
+    if isinstance(model.estimator, LinearSurvival) and model.estimator.horizon is None:
+        return replace(model, estimator=clone(model.estimator).set_params(horizon=cohort.horizons))
+    return model
 
 
 def _name(model: Any) -> str:

@@ -10,10 +10,10 @@ from soundrisk.analyses.findings import Findings, Validated
 from soundrisk.cohort import Cohort, read_cohort
 from soundrisk.columns import Conventions
 from soundrisk.errors import DataError, DataWarning, FitError
-from soundrisk.linear import LinearModel, LinearSurvival
+from soundrisk.linear import LinearModel
 from soundrisk.settings import Reading, Roles
 from soundrisk.studies.keywords import Horizons, Names, Values, as_horizons, as_mends, texts
-from soundrisk.studies.models import MOST_FOLDS, Model, check_outcome, resolve
+from soundrisk.studies.models import MOST_FOLDS, Model, for_cohort, resolve
 from soundrisk.studies.provenance import Request
 from soundrisk.studies.result import Study
 from soundrisk.tables import Data
@@ -77,7 +77,7 @@ def study(
     )
 
     cohort = read_cohort(data, roles, mends, request.reading)
-    check_outcome(models, cohort)
+    models = [for_cohort(each, cohort) for each in models]
     folds = validation.make_folds(cohort, most=MOST_FOLDS, seed=request.seed)
     fitted = _fit_on_all(models[0], cohort)
     validated: list[list[Validated]] = []
@@ -93,8 +93,6 @@ def _fit_on_all(model: Model, cohort: Cohort) -> Any:
         if not isinstance(fitted, LinearModel):
             return fitted
         fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
-    if isinstance(fitted, LinearSurvival) and fitted.horizon is None:
-        fitted.horizon_ = cohort.horizons[0]
     fitted.conventions_ = Conventions(
         model=model.name,
         outcome=cohort.outcome,
@@ -129,6 +127,6 @@ def _validate(
     found = []
     for at, truth in enumerate(cohort.endpoints):
         other = first and (first[at].held_out.at(truth), first[at].name)
-        differences = validation.differences(truth, held_out.at(truth), *other) if other else {}
+        differences = validation.differences(truth, validation.judged(cohort, truth, held_out), *other) if other else {}
         found.append(Validated(model.name, model.estimator, held_out, scores[at], optimism[at], differences))
     return found

@@ -5,7 +5,7 @@ from soundrisk.validation.figures import Figure, metrics_table
 from soundrisk.validation.folds import Folds, make_folds
 from soundrisk.validation.foreign import final_step, fit_clone, refitter_for
 from soundrisk.validation.heldout import HeldOut, curve_times, hold_out
-from soundrisk.validation.scoring import Scores, differences, score
+from soundrisk.validation.scoring import Scores, differences, judged, score
 
 __all__ = [
     "Bootstrap",
@@ -19,6 +19,7 @@ __all__ = [
     "final_step",
     "fit_clone",
     "hold_out",
+    "judged",
     "make_folds",
     "metrics_table",
     "refitter_for",

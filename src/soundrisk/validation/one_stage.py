@@ -66,7 +66,12 @@ def one_stage(
 def _hazard_level(blank: Figure, truth: ByHorizon, risk: Floats, curves: Curves, site: Ints) -> Figure:
     """Each site's events are Poisson around its predicted cumulative hazards, however long its follow-up."""
     followup = truth.followup
-    exposure = curves.at(followup.time)
+    exposure, ended = curves.at(followup.time), truth.ended
+    # A recorded time may stand for the whole stretch since the one before, as whole years do. So an event takes the
+    # hazard that is expected to pass before it, given that it came in that stretch.
+    start = np.where(followup.place > 0, curves.at(followup.times[followup.place - 1]), 0)[ended]
+    stretch = np.clip(exposure[ended] - start, 1e-12, None)
+    exposure[ended] = start + 1 - stretch / np.expm1(stretch)
     # After a competing event, a patient stays at risk for as long as they would have been followed.
     rivals = np.flatnonzero(truth.ended & (truth.y == 0))
     later = np.diff(np.maximum(curves.hazards[:, rivals], exposure[rivals]), axis=0)

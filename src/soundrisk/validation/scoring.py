@@ -18,6 +18,7 @@ from soundrisk.validation.across import FEWEST_EVENTS, Across, across_sites, too
 from soundrisk.validation.figures import Figure
 from soundrisk.validation.heldout import HeldOut
 
+LARGE_SITE = 30  # rows
 YES_NO = ("auc", "slope", "citl", "oe", "expected", "brier", "scaled_brier", "log_loss")
 TIMED = ("concordance", "auc", "slope", "oe", "observed", "expected", "brier", "scaled_brier", "log_loss")
 
@@ -54,17 +55,29 @@ class Scores:
             yield from group.values()
 
 
+def judged(cohort: Cohort, whole: Endpoint, held_out: HeldOut) -> Floats:
+    """The held-out risks for figures over all rows. They are NaN where a fold failed, or a large site falls short.
+
+    Other sites' patients would have to stand for all of such a site's. Small sites stay, since which of them reach the
+    horizon depends on their outcomes.
+    """
+    risk = held_out.at(whole)
+    for rows in cohort.rows_by_site().values() if cohort.followup else ():
+        if len(rows) >= LARGE_SITE and whole[rows].reason:
+            risk[rows] = np.nan
+    return risk
+
+
 def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Scores:
-    """Every figure of one model. Rows whose risk is NaN, since their fold failed, are left out."""
+    """Every figure of one model."""
     every_risk = held_out.at(whole)
-    scored = ~np.isnan(every_risk)
-    if not scored.any() or (not scored.all() and whole[scored].reason):
+    scored, rows = ~np.isnan(every_risk), np.flatnonzero(~np.isnan(judged(cohort, whole, held_out)))
+    if not rows.size or (truth := whole if len(rows) == len(whole) else whole[rows]).reason:
         raise DataError(
             f"Nothing can be validated at --horizon {whole.horizon:g}: that takes follow-up as long both in a held-out "
             "fold and in the rows that the model is fitted on. Choose an earlier horizon."
         )
-    rows = slice(None) if scored.all() else np.flatnonzero(scored)
-    truth, risk, curves = whole if scored.all() else whole[rows], every_risk[rows], held_out.until(whole, rows)
+    risk, curves = every_risk[rows], held_out.until(whole, rows)
     found = group_estimates(truth, risk) | {"ici": metrics.ici(truth, risk)}
     if isinstance(truth, ByHorizon) and curves:
         test = metrics.gnd_test(truth, risk, horizon=truth.horizon)
