@@ -46,8 +46,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("soundrisk")
-    if name == "metrics":
-        return import_module("soundrisk.metrics")
+    if name in ("metrics", "nn"):
+        return import_module(f"soundrisk.{name}")
     if name in _HOMES:
         return getattr(import_module(f"soundrisk.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'soundrisk' has no attribute {name!r}")

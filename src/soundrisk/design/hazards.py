@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints
 from soundrisk.design.equation import Equation
 from soundrisk.design.grid import Grid
 from soundrisk.solver.binomial import Binomial
@@ -35,17 +35,19 @@ class Hazards:
             eta = self.grid.trend[used, None] * linear[1::2, None, rows]
             eta += linear[::2, None, rows]
             eta += self.baseline[:, used, None]
-            rates = LINKS[self.link].hazard(eta)
-            total = rates.sum(axis=0)
-            before = _before(total)
-            within = share[:, None] * total[bins]
-            if cause is None or len(rates) == 1:
-                risk[rows] = -np.expm1(-before[bins] - within).T
-            else:
-                own = np.exp(-before) * rates[cause - 1] / np.maximum(total, 1e-300)
-                risk[rows] = np.minimum(_before(own * -np.expm1(-total))[bins] - own[bins] * np.expm1(-within), 1).T
+            risk[rows] = cumulative_incidence(LINKS[self.link].hazard(eta), bins, share, cause).T
         risk[:, ~self.grid.covers(times)] = np.nan
         return risk
+
+
+def cumulative_incidence(rates: Floats, bins: Ints, share: Floats, cause: int | None) -> Floats:
+    """A row for each time, given by `Grid.locate`. `rates` are what each cause, bin and patient adds to the hazard."""
+    total = rates.sum(axis=0)
+    before, within = _before(total), share[:, None] * total[bins]
+    if cause is None or len(rates) == 1:
+        return -np.expm1(-before[bins] - within)
+    own = np.exp(-before) * rates[cause - 1] / np.maximum(total, 1e-300)
+    return np.minimum(_before(own * -np.expm1(-total))[bins] - own[bins] * np.expm1(-within), 1)
 
 
 def _before(steps: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 from scipy.special import chdtrc
 
 from soundrisk.arrays import Floats, Ints
@@ -164,8 +165,8 @@ _COLUMNS = pd.Index([*NUMBERS, "note"])
 
 def summary_table(terms: list[str], numbers: Floats, notes: list[str], log_likelihood: float) -> pd.DataFrame:
     """`numbers` has a row for each of `NUMBERS`."""
-    table = pd.DataFrame(numbers.T, index=pd.Index(terms, object, name="term"), copy=False)
-    table.insert(len(numbers), len(numbers), pd.Series(notes, table.index, object))
-    table.columns = _COLUMNS.copy()
+    # From blocks, since the usual constructor takes a sixth as long as a small fit with all its limits.
+    blocks = [(numbers, np.arange(len(NUMBERS))), (np.array([notes], dtype=object), np.array([len(NUMBERS)]))]
+    table = create_dataframe_from_blocks(blocks, pd.Index(terms, object, name="term"), _COLUMNS.view())
     table.attrs = {"se": STANDARD_ERRORS, "log_likelihood": log_likelihood}
     return table

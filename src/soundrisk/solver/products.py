@@ -83,6 +83,9 @@ class Products:
 
     @cached_property
     def _kept(self) -> list[tuple[slice, Ints | slice, Floats]]:
+        if self.work <= 2**16:  # so few that the calls cost more than the arithmetic
+            first, second, _ = _pair_index(self.terms)
+            return [(slice(None), slice(None), self.design.take(first, axis=0) * self.design.take(second, axis=0))]
         cells = sum(len(range(self.cells)[rows]) * len(terms) ** 2 / 2 for rows, terms in self._layout)
         return list(self._built()) if cells <= KEPT_PAIRS else []
 
