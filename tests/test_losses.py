@@ -81,7 +81,11 @@ def test_each_loss_is_its_definition_in_probabilities(head, seed):
         start, end = own[cause - 1, k : k + 2]
         later = risk[((bins > k) | ((bins == k) & (event == 0))).numpy(), cause - 1, k + 1]
         pairs = np.exp((later - end) / 0.1).mean() * len(later) / len(risk) if len(later) else 0
-        expected.append([-np.log(end - start), -np.log([end, end - start]) @ [0.6, 0.4], pairs] if cause else [censored, censored, 0])
+        expected.append(
+            [-np.log(end - start), -np.log([end, end - start]) @ [0.6, 0.4], pairs]
+            if cause
+            else [censored, censored, 0]
+        )
     found = [loss(logits, bins, event, exposure, alpha=0.4, head=head) for loss in (nn.nll_loss, nn.ce_loss)]
     assert torch.stack([*found, nn.ranking_loss(logits, bins, event, head=head)], 1).numpy() == near(
         np.array(expected), 1e-6
