@@ -163,6 +163,7 @@ def test_any_fitted_estimator_can_be_saved(tmp_path):
     assert (list(loaded.classes_), loaded.get_params()) == (["alive", "dead"], model.get_params())
 
 
+@pytest.mark.filterwarnings("ignore:Missing values were filled")
 @pytest.mark.parametrize("name", ["format-1", "format-1-firth"])
 def test_a_model_of_format_1_still_opens(name):
     expected = pd.read_csv(DATA / "saved" / name / "risks.csv")

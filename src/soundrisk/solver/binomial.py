@@ -108,11 +108,14 @@ class Binomial:
 
     def residual(self, eta: Floats, risk: Floats) -> Floats:
         """The log-likelihood's derivative by each linear predictor."""
-        return self.events - self.weight * risk
+        expected = self.weight * risk
+        return np.subtract(self.events, expected, out=expected)
 
     def tilt(self, eta: Floats, risk: Floats) -> Floats:
         """The same for the logarithm of each weight in the information."""
-        return 1 - 2 * risk
+        tilt = -2 * risk
+        tilt += 1
+        return tilt
 
     def bends(self, coef: Floats, paths: Floats) -> Floats:
         """For each path, minus the second derivative of the score along it."""

@@ -50,7 +50,7 @@ def fit_firth(plain: Binomial) -> FirthFit:
     """The penalised likelihood is not concave. Where single patients could make a second maximum, look for it."""
     # The penalty acts much like ½ leverage added to each outcome, and a few steps on such data are cheap.
     extra = plain.products.terms / plain.weight.sum()
-    padded = plain.altered((plain.y + extra / 2) / (1 + extra), plain.weight * (1 + extra), rough=True, stale=0.5)
+    padded = plain.altered((plain.y + extra / 2) / (1 + extra), rough=True, stale=0.5)
     near = maximise(padded, _start(padded), max_steps=5, tolerance=1.5)
     if padded.rough and well_conditioned(near.point.information):
         plain = plain.altered(rough=True)

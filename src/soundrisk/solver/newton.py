@@ -28,7 +28,9 @@ class Point:
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
-        return self.derivatives()
+        found = self.derivatives()
+        self.derivatives = lambda: found  # the old one holds arrays as long as the data
+        return found
 
     @property
     def score(self) -> Floats:
