@@ -119,7 +119,8 @@ def _line_search(
     def height(at: Point) -> float:
         return float(at.value if strength is None else at.value - strength @ at.coef**2 / 2)
 
-    floor = height(point) - 1e-12 * (1 + abs(float(point.value))) - point.noise
+    size = 1 + abs(float(point.value))  # about the number of terms in its sum, whose relative error grows with them
+    floor = height(point) - size * min(1e-12 + 2e-15 * size, 1e-8) - point.noise
     # Where the information has underflowed, a step could be so long that the value at its end is mere rounding.
     if (length := np.sqrt(step @ step)) > 1e3 and (excess := length / (1e3 + 10 * np.linalg.norm(point.coef))) > 1:
         step, rise = step / excess, rise / excess
