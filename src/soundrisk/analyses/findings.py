@@ -11,6 +11,7 @@ from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
 from soundrisk.endpoint import Endpoint
 from soundrisk.linear.sample import collinear_in_words
+from soundrisk.linear.unshrunk import STOP
 from soundrisk.text import count, listing
 from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores, judged
 
@@ -126,11 +127,12 @@ class Findings:
 
     def _censoring_by_risk(self) -> str:
         """Whether "higher" or "lower" risks clearly go with censoring before the horizon, if much of it is censored."""
-        rows = ~np.isnan(self.risk)
-        if not self.cohort.followup or np.mean(self.truth[rows].weight == 0) < 0.1:
+        if not self.cohort.followup:
             return ""
-        own = self.cohort.followup[rows]
-        reverse = own.reversed()
+        rows = ~np.isnan(self.risk)
+        if np.mean(self.truth[rows].weight == 0) < 0.1:
+            return ""
+        reverse = self.cohort.followup[rows].reversed()
         index = metrics.concordance(reverse, self.risk[rows], horizon=self.truth.horizon * (1 - 1e-6))
         return "higher" if index.low > 0.55 else "lower" if index.high < 0.45 else ""
 
@@ -146,7 +148,7 @@ class Findings:
         if held_out.separated:
             texts.append(
                 f"Maximum likelihood has no finite estimate in {count(len(held_out.separated), 'fold')}, because of "
-                "separation. It was stopped there after 25 steps."
+                f"separation. It was stopped there after {STOP} steps."
             )
         if held_out.unseen and about_columns:
             places = (f"'{name}' ({count(rows, 'row')})" for name, rows in held_out.unseen.items())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from soundrisk import validation
+from soundrisk.analyses.calibration import FEWEST_ROWS
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import common_levels
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
@@ -97,13 +98,17 @@ def _in_cohort(cohort: Cohort, found: Separated, predictors: list[str]) -> list[
 
 def _groups(cohort: Cohort, groups: list[PureGroup]) -> list[str]:
     """The largest groups with their counts. Of a small one, neither the value nor the outcome is told."""
-    large = sorted((group for group in groups if _may_be_named(cohort, group)), key=lambda group: -group.patients)
-    small = Counter(group.predictor for group in groups if not _may_be_named(cohort, group))
+    large: list[PureGroup] = []
+    hidden: list[PureGroup] = []
+    for group in groups:
+        (large if _may_be_named(cohort, group) else hidden).append(group)
+    large.sort(key=lambda group: -group.patients)
+    small = Counter(group.predictor for group in hidden)
     sentences = [group.told("patient" if cohort.people == len(cohort.y) else "row") for group in large[:MOST_SENTENCES]]
     if len(large) > MOST_SENTENCES:
         sentences.append(f"The same holds in {count(len(large) - MOST_SENTENCES, 'smaller group')}.")
     if small:
-        rows = np.unique(np.concatenate([group.rows for group in groups if not _may_be_named(cohort, group)]))
+        rows = np.unique(np.concatenate([group.rows for group in hidden]))
         values = f"Each of {small.total():,} rare values" if small.total() > 1 else "A rare value"
         patients = count(cohort.people_in(rows), "patient") + " in all" * (small.total() > 1)
         sentences.append(f"{values} of {listing(small, 12)} goes with one outcome only ({patients}).")
@@ -132,7 +137,7 @@ def _in_folds(findings: Findings, known: list[PureGroup], separated: dict[int, S
         if not known and found.unexplained.size:
             parts.append(f"Several predictors together give away {count(len(found.unexplained), 'outcome')}.")
         if parts:
-            name = findings.folds.names[fold] if cohort.people_in(held) >= 3 * SMALLEST_GROUP else "one small fold"
+            name = findings.folds.names[fold] if cohort.people_in(held) >= FEWEST_ROWS else "one small fold"
             folds.setdefault(parts[0][0].lower() + " ".join(parts)[1:], []).append(name)
     sentences = [
         f"Without {names[0] if len(names) == 1 else 'any one of ' + count(len(names), 'fold')}: {text}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import expit
 
 from soundrisk import outcomes
 from soundrisk.arrays import Floats, Ints
@@ -36,10 +36,11 @@ def one_stage(
 
     if isinstance(truth, ByHorizon) and curves:
         slope = cox_slope(truth, risk, site=site)
-        reach = stdtrit(sites - 1, 0.975) * slope.se
-        limits = {"estimate": slope.estimate, "low": slope.estimate - reach, "high": slope.estimate + reach}
+        low, high = Pooled(sites, slope.estimate, slope.se, tau=np.nan).interval
         note = slope.reason or "one Cox slope, with a baseline for each site"
-        figures["slope"] = replace(figures["slope"], **limits, sites=sites, note=note)
+        figures["slope"] = replace(
+            figures["slope"], estimate=slope.estimate, low=low, high=high, sites=sites, note=note
+        )
         fill("oe", lambda: _hazard_level(figures["oe"], truth, risk, curves, site))
         return figures
 
