@@ -175,7 +175,7 @@ def test_a_model_of_format_1_still_opens(name):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda it: it.replace(b'"format": 1', b'"format": 99'), "Upgrade soundrisk"),
+        ("model.json", lambda it: it.replace(b'"format": 2', b'"format": 99'), "Upgrade soundrisk"),
         ("model.json", lambda it: it.replace(b"Male", b"Mole"), "damaged or has been edited"),
         ("model.json", lambda it: it[:100], "damaged"),
         ("weights.safetensors", lambda it: it[:-1] + b"\0", "damaged"),

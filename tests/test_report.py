@@ -23,6 +23,7 @@ def hostile():
 
 
 STUDIES = {
+    "networks": lambda: quick(simulate(), model=["neural", "neural:members=1,width=8,depth=1,dropout=0.5"]),
     "186 sites": lambda: quick(simulate(2500, sites=186, shifts=-1.2)),
     "70 large sites": lambda: quick(simulate(7000, sites=70)),
     "two pooled sites": lambda: soundrisk.study(

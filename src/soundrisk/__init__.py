@@ -7,9 +7,12 @@ if TYPE_CHECKING:
     from soundrisk import metrics
     from soundrisk.errors import DataError, DataWarning, FitError, SoundriskError
     from soundrisk.linear import LinearSurvival, LogisticRisk, check_separation
+    from soundrisk.nn.estimators import NeuralRisk as NeuralRisk
+    from soundrisk.nn.estimators import NeuralSurvival as NeuralSurvival
     from soundrisk.store import load, save
     from soundrisk.studies import Study, predict, study
 
+# The neural estimators are left out, so that `import *` and `help` work without torch.
 __all__ = [
     "DataError",
     "DataWarning",
@@ -33,6 +36,8 @@ _HOMES = {
     "FitError": "errors",
     "LinearSurvival": "linear",
     "LogisticRisk": "linear",
+    "NeuralRisk": "nn.estimators",
+    "NeuralSurvival": "nn.estimators",
     "SoundriskError": "errors",
     "Study": "studies",
     "check_separation": "linear",

@@ -12,7 +12,7 @@ from typing import Annotated
 from cyclopts import App, Group, Parameter
 from cyclopts.validators import Number
 
-from soundrisk.errors import DataWarning, SoundriskError
+from soundrisk.errors import DataWarning, MissingExtra, SoundriskError
 from soundrisk.settings import Mends, Reading, Roles
 
 app = App(
@@ -48,12 +48,12 @@ def study(
     data
         The cohort: CSV or TSV (also compressed), Excel, Parquet, Stata, SPSS or SAS.
     model
-        linear (the default), with settings as in linear:splines=false. Repeat it to compare models on the same
-        folds. The first is saved.
+        linear (the default) or neural, with settings as in linear:splines=false or neural:head=deephit,members=10.
+        Repeat it to compare models on the same folds. The first is saved.
     bootstrap
-        Resamples for the optimism correction. Default: 200.
+        Resamples for the optimism correction. Default: 200, and none for a network.
     seed
-        For the resamples, and for folds that are drawn at random.
+        For the resamples, for networks, and for folds that are drawn at random.
     out
         The folder for the results.
     """
@@ -145,6 +145,32 @@ def separation(
     print(f"{found}\n\nReport: {found.save(out.expanduser())}")
 
 
+@reproduce.command
+def survival_bias(
+    *,
+    data: list[Path] | None = None,
+    seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
+    out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-survival-bias"),
+) -> None:
+    """Show how cross-entropy and the alpha weight bias a survival network, and that the likelihood does not.
+
+    Parameters
+    ----------
+    data
+        A cohort with the columns event (0 or 1) and time, and otherwise only predictors. Repeat it for several.
+        Default: flchain and support2, from the package SurvSet.
+    seed
+        For the simulation, the folds and the networks.
+    out
+        The folder for the results.
+    """
+    from soundrisk.reproduce import result, survival_bias
+
+    result.check_folder(out.expanduser())
+    found = survival_bias.run(data or [], seed)
+    print(f"{found}\n\nReport: {found.save(out.expanduser())}")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can mend ends it with a message and status 1."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -153,7 +179,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)
             app(arguments)
-    except SoundriskError as error:
+    except (SoundriskError, MissingExtra) as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(

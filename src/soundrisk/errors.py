@@ -17,5 +17,9 @@ class FitError(SoundriskError):
         self.brief = brief or message
 
 
+class MissingExtra(ModuleNotFoundError):
+    """An optional library is not installed. The message says how to get it."""
+
+
 class DataWarning(UserWarning):
     """The work went on, after a decision about the data that the user should know of."""

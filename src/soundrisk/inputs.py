@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array, column_or_1d
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import Predictors, require_column
 from soundrisk.errors import DataError, FitError
+from soundrisk.outcomes import same_patients
 from soundrisk.text import listing
 
 
@@ -96,6 +97,19 @@ def per_row(values: Any, rows: int, name: str, default: float) -> Floats:
     if wrong.size:
         raise DataError(f"{name} is not finite in row {wrong[0] + 1}. Give that row a number.")
     return np.full(rows, numbers)
+
+
+def groups(labels: Any, X: pd.DataFrame, name: str) -> Ints | None:
+    """Each row's patient or site as a number, in the order of their first rows."""
+    if labels is None:
+        return None
+    same_patients(labels, X, f"X and {name}")
+    if np.shape(labels) != (len(X),):
+        raise DataError(f"{name} has the shape {np.shape(labels)}. Give one label for each of the {len(X):,} rows.")
+    codes = pd.factorize(pd.Series(labels))[0]
+    if codes.min() < 0:
+        raise DataError(f"{name} is empty in row {codes.argmin() + 1}. Give that row a label, or drop it.")
+    return codes
 
 
 def frequencies(sample_weight: Any, rows: int) -> Floats:

@@ -5,6 +5,18 @@ from typing import Any, Protocol
 
 from soundrisk.arrays import Floats, Ints
 
+NOTHING_LEARNT = "never did better on the patients set aside than it began, so it gives everyone the same risk."
+
+
+@dataclass(frozen=True)
+class Learning:
+    """A network's mean loss at each check, on its training batches and on the patients set aside."""
+
+    epochs: Floats
+    training: Floats
+    aside: Floats
+    best: int  # the check whose weights were kept
+
 
 @dataclass(frozen=True)
 class Refit:
@@ -15,6 +27,7 @@ class Refit:
     constant: list[str] = field(default_factory=list)  # columns that were constant or empty in training
     equation: Any = None  # of a linear model
     separated: Any = None  # how, if maximum likelihood had to be stopped
+    learning: Learning | None = None
 
 
 class Refitter(Protocol):

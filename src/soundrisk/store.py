@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,57 +14,45 @@ from sklearn.utils.validation import check_is_fitted
 
 import soundrisk
 from soundrisk.columns import Conventions, Rule
-from soundrisk.design import Categorical, Equation, Numeric
-from soundrisk.design.grid import Grid
-from soundrisk.design.hazards import Hazards
+from soundrisk.design import Categorical, Numeric
 from soundrisk.errors import DataError
+from soundrisk.estimators import RiskModel, SurvivalModel
 from soundrisk.files import sha256, write_folder
 from soundrisk.inputs import note_columns
-from soundrisk.linear import LinearModel, LinearSurvival, LogisticRisk
-from soundrisk.linear.unshrunk import NUMBERS, summary_table
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, without networks
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-_ESTIMATORS = {"LogisticRisk": LogisticRisk, "LinearSurvival": LinearSurvival}
+_ESTIMATORS = ("LogisticRisk", "LinearSurvival", "NeuralRisk", "NeuralSurvival")
 _PREDICTORS = {"numeric": Numeric, "categorical": Categorical}
 
 
-def model_files(model: LinearModel) -> dict[str, bytes]:
+def model_files(model: RiskModel) -> dict[str, bytes]:
     """The files of a saved model."""
-    if type(model) not in _ESTIMATORS.values():
-        raise DataError(f"Only soundrisk's own estimators can be saved, and not a {type(model).__name__}.")
-    check_is_fitted(model, "equation_")
-    tables, equation = model._settle(), model.equation_
-    arrays = {"coef": np.hstack(equation.slopes), "intercept": np.atleast_1d(equation.intercept)}
-    arrays |= {f"summary.{at}": table[list(NUMBERS)].to_numpy().T for at, table in enumerate(tables)}
+    name = type(model).__name__
+    if name not in _ESTIMATORS or type(model) is not getattr(soundrisk, name):
+        raise DataError(f"Only soundrisk's own estimators can be saved, and not a {name}.")
+    check_is_fitted(model, "conventions_")
+    own, arrays = _saving(model).describe(model)
     description: dict[str, Any] = {
         "format": FORMAT,
         "written_by": f"soundrisk {soundrisk.__version__}",
-        "estimator": type(model).__name__,
+        "estimator": name,
         "settings": {name: np.asarray(value).tolist() for name, value in model.get_params().items()},
         "named_columns": hasattr(model, "feature_names_in_"),
-        "predictors": [{"kind": type(part).__name__.lower(), **asdict(part)} for part in equation.predictors],
-        "terms": equation.names,
-        "penalties": model.penalties_,
-        "collinear": model.collinear_,
-        "summaries": [
-            {"terms": it.index.tolist(), "notes": it["note"].tolist(), "log_likelihood": it.attrs["log_likelihood"]}
-            for it in tables
-        ],
+        "predictors": [{"kind": type(part).__name__.lower(), **asdict(part)} for part in model.predictors_],
+        **own,
         "conventions": asdict(model.conventions_),
     }
-    if isinstance(model, LinearSurvival):
-        hazards = model.hazards_
-        arrays |= {"cuts": hazards.grid.cuts, "trend": hazards.grid.trend, "baseline": hazards.baseline}
-        description |= {"horizon": model.horizon_, "link": hazards.link}
+    if isinstance(model, SurvivalModel):
+        description["horizon"] = model.horizon_
     else:
-        description |= {"classes": model.classes_.tolist(), "offset": model.has_offset_}
-    weights = safetensors.numpy.save({name: np.ascontiguousarray(array, float) for name, array in arrays.items()})
+        description["classes"] = model.classes_.tolist()
+    weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     description["sha256"] = _digest(description, weights)
     return {DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode(), WEIGHTS: weights}
 
 
-def save(model: LinearModel, folder: str | PathLike[str]) -> None:
+def save(model: RiskModel, folder: str | PathLike[str]) -> None:
     """Save a fitted estimator into a folder that holds no model yet."""
     contents = model_files(model)
     for name in contents:
@@ -90,7 +79,7 @@ def load(folder: str | PathLike[str]) -> Any:
         return _rebuild(description, safetensors.numpy.load(weights))
     except DataError:
         raise
-    except (FileNotFoundError, KeyError, TypeError, ValueError, SafetensorError) as error:
+    except (FileNotFoundError, KeyError, RuntimeError, TypeError, ValueError, SafetensorError) as error:
         raise DataError(
             f"The model in '{home}' is damaged or has been edited ({error}). Restore it, or run the study again."
         ) from error
@@ -102,23 +91,22 @@ def _digest(description: dict[str, Any], weights: bytes) -> str:
 
 
 def _rebuild(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
+    if description["estimator"] not in _ESTIMATORS:
+        raise ValueError("it names no estimator of soundrisk's")
+    model = getattr(soundrisk, description["estimator"])(**description["settings"])
     predictors = [_PREDICTORS[part.pop("kind")](**part) for part in description["predictors"]]
-    ends = np.cumsum([len(part.terms) for part in predictors])
-    conventions = description["conventions"]
-    rules = {name: Rule(**rule) for name, rule in conventions.pop("rules").items()}
-    model = _ESTIMATORS[description["estimator"]](**description["settings"])
-    slopes = np.split(weights["coef"], ends[:-1], axis=-1)
-    if isinstance(model, LinearSurvival):
-        linear, grid = Equation(predictors, weights["intercept"], slopes), Grid(weights["cuts"], weights["trend"])
-        model.hazards_ = Hazards(linear, grid, weights["baseline"], description["link"])
+    _saving(model).restore(model, predictors, description, weights)
+    if isinstance(model, SurvivalModel):
         model.horizon_ = description["horizon"]
     else:
-        model.equation_ = Equation(predictors, float(weights["intercept"][0]), slopes)
-        model.classes_, model.has_offset_ = np.array(description["classes"]), description["offset"]
-    model.penalties_, model.collinear_ = description["penalties"], description["collinear"]
+        model.classes_ = np.array(description["classes"])
+    conventions = description["conventions"]
+    rules = {name: Rule(**rule) for name, rule in conventions.pop("rules").items()}
     model.conventions_ = Conventions(**conventions, rules=rules)
-    model._tables = [
-        summary_table(numbers=weights[f"summary.{at}"], **rest) for at, rest in enumerate(description["summaries"])
-    ]
     note_columns(model, [part.name for part in predictors], named=description["named_columns"])
     return model
+
+
+def _saving(model: RiskModel) -> Any:
+    """The module that knows the rest of this kind of model. Only a network's needs torch."""
+    return import_module({"linear": "soundrisk.linear.saving", "neural": "soundrisk.nn.saving"}[model.KIND])

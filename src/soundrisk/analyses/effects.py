@@ -1,9 +1,11 @@
-"""The saved linear model, made readable: each predictor's curve, the coefficients, and an invented patient."""
+"""The saved model, made readable: each predictor's curve, any coefficients, and an invented patient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from soundrisk.analyses.findings import Findings
@@ -12,11 +14,13 @@ from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
 from soundrisk.design import Categorical, Equation, Numeric, Predictor
 from soundrisk.design.hazards import Hazards
+from soundrisk.estimators import RiskModel
 from soundrisk.linear import LinearModel
 from soundrisk.outcomes import log_odds
 from soundrisk.text import count, number
 
 MOST_CURVES = 60
+MOST_NETWORK_COLUMNS = 300  # for curves, whose cost grows with the square of the columns
 FEWEST_RESAMPLES = 40  # for a band
 
 
@@ -48,7 +52,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Explained:
-    """`effects` has the widest first."""
+    """`effects` has the widest first. A network has no `intercept`, and NaN for coefficients."""
 
     intercept: Any
     entries: list[Entry]
@@ -64,43 +68,61 @@ class Explained:
 
 
 def explain(findings: Findings) -> Explained | None:
-    """At this endpoint. None for a model that is not linear."""
-    if not isinstance(findings.fitted, LinearModel):
+    """At this endpoint. None for another library's model."""
+    model, cohort, horizon = findings.fitted, findings.cohort, np.array([findings.truth.horizon])
+    if not isinstance(model, RiskModel):
         return None
-    cohort, bootstrap, equation = findings.cohort, findings.first.bootstrap, findings.fitted.equation_
-    hazards: Hazards | None = getattr(findings.fitted, "hazards_", None)
-    resampled = bootstrap.equations if bootstrap and bootstrap.used >= FEWEST_RESAMPLES else []
-    grids = [_grid(cohort, predictor) for predictor in equation.predictors]
-    asked = list(map(_asked, equation.predictors, grids))
-
-    def risks(model: Equation | Hazards) -> tuple[list[Floats], Any, Floats]:
-        """Each predictor's part at the values asked, the typical patient's sum of them, and the risks."""
-        own = model.linear if isinstance(model, Hazards) else model
-        parts = [
-            slopes @ it.basis(values) for it, slopes, values in zip(own.predictors, own.slopes, asked, strict=True)
+    predictors, hazards = model.predictors_, getattr(model, "hazards_", None)
+    drawn = isinstance(model, LinearModel) or len(predictors) <= MOST_NETWORK_COLUMNS
+    grids: list[Any] = [_grid(cohort, predictor) if drawn else [] for predictor in predictors]
+    asked = list(map(_asked, predictors, grids))
+    if isinstance(model, LinearModel):
+        bootstrap, (intercept, slopes) = findings.first.bootstrap, (model.equation_.intercept, model.equation_.slopes)
+        resampled = bootstrap.equations if bootstrap and bootstrap.used >= FEWEST_RESAMPLES else []
+        parts, typical, risk = _linear_risks(hazards or model.equation_, asked, horizon)
+        refits = np.array([_linear_risks(it, asked, horizon)[2] for it in resampled]).reshape(-1, len(risk))
+        entries = [
+            _entry(cohort, it, own, part[..., 0]) for it, own, part in zip(predictors, slopes, parts, strict=True)
         ]
-        typical = own.intercept + sum(part[..., 0] for part in parts)
-        linear = np.asarray(typical)[..., None] + np.hstack([part - part[..., :1] for part in parts])
-        horizon = np.array([findings.truth.horizon])
-        return parts, typical, model.risk(linear, horizon)[:, 0] if isinstance(model, Hazards) else expit(linear)
-
-    parts, typical, risk = risks(hazards or equation)
-    refits = np.array([risks(model)[2] for model in resampled]).reshape(-1, len(risk))
+    else:
+        outputs = model.outputs(_varied(predictors, asked if drawn else [it[:1] for it in asked[:1]]), {})
+        risk = hazards.risk(outputs, horizon)[:, 0] if hazards else expit(outputs)
+        intercept, typical, refits = None, outputs[..., 0], np.empty((0, len(risk)))
+        entries = [_entry(cohort, it, np.full(len(it.terms), np.nan), np.nan) for it in predictors]
     refits = refits[~np.isnan(refits[:, 0])]
     band = np.quantile(refits, [0.025, 0.975], axis=0) if len(refits) else np.full((2, len(risk)), np.nan)
     curves = np.split(np.vstack([risk, band]), np.cumsum(list(map(len, asked)))[:-1], axis=1)
-    effects, entries = [], []
-    for predictor, slopes, grid, part, curve in zip(
-        equation.predictors, equation.slopes, grids, parts, curves, strict=True
-    ):
-        entries.append(_entry(cohort, predictor, slopes, part[..., 0]))
-        gap = curve[:, -1] if predictor.indicator and cohort.X[predictor.name].isna().sum() >= SMALLEST_GROUP else None
-        if len(grid) + (gap is not None) > 1 and len(grid):
-            effect = Effect(predictor.name, grid, isinstance(predictor, Numeric) and len(grid) > 2, curve[:, 1:-1], gap)
-            effects.append((np.ptp(log_odds(effect.risk[0])), effect))
-    widest = [effect for _, effect in sorted(effects, key=lambda pair: -pair[0])][:MOST_CURVES]
-    by_bin = hazards.risk(typical[:, None], hazards.grid.cuts[1:])[0] if hazards else np.empty(0)
-    return Explained(equation.intercept, entries, typical, risk[0], widest, by_bin)
+    effects = [_effect(cohort, *own) for own in zip(predictors, grids, curves, strict=True) if len(own[1])]
+    widest = sorted(filter(None, effects), key=lambda it: -np.ptp(log_odds(it.risk[0])))[:MOST_CURVES]
+    by_bin = hazards.risk(typical[..., None], hazards.grid.cuts[1:])[0] if hazards else np.empty(0)
+    return Explained(intercept, entries, typical, risk[0], widest, by_bin)
+
+
+def _linear_risks(model: Equation | Hazards, asked: list[Any], horizon: Floats) -> tuple[list[Floats], Any, Floats]:
+    """Each predictor's part at the values asked, the typical patient's sum of them, and the risks."""
+    own = model.linear if isinstance(model, Hazards) else model
+    parts = [slopes @ it.basis(values) for it, slopes, values in zip(own.predictors, own.slopes, asked, strict=True)]
+    typical = own.intercept + sum(part[..., 0] for part in parts)
+    linear = np.asarray(typical)[..., None] + np.hstack([part - part[..., :1] for part in parts])
+    return parts, typical, model.risk(linear, horizon)[:, 0] if isinstance(model, Hazards) else expit(linear)
+
+
+def _varied(predictors: Sequence[Predictor], asked: list[Any]) -> pd.DataFrame:
+    """The typical patient, with one predictor after another taking the values asked."""
+    ends = np.cumsum([0, *map(len, asked)])
+    columns = {
+        it.name: np.full(ends[-1], _typical(it), float if isinstance(it, Numeric) else object) for it in predictors
+    }
+    for column, values, start in zip(columns.values(), asked, ends, strict=False):
+        column[start : start + len(values)] = values
+    return pd.DataFrame(columns)
+
+
+def _effect(cohort: Cohort, predictor: Predictor, grid: Any, curve: Floats) -> Effect | None:
+    gap = curve[:, -1] if predictor.indicator and cohort.X[predictor.name].isna().sum() >= SMALLEST_GROUP else None
+    if len(grid) + (gap is not None) < 2:
+        return None
+    return Effect(predictor.name, grid, isinstance(predictor, Numeric) and len(grid) > 2, curve[:, 1:-1], gap)
 
 
 def _typical(predictor: Predictor) -> float | str | None:

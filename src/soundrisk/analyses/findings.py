@@ -12,6 +12,7 @@ from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice
 from soundrisk.endpoint import Endpoint
 from soundrisk.linear.sample import collinear_in_words
 from soundrisk.linear.unshrunk import STOP
+from soundrisk.refitting import NOTHING_LEARNT, Learning
 from soundrisk.text import count, listing
 from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores, judged
 
@@ -48,6 +49,11 @@ class Findings:
     def first(self) -> Validated:
         """The model that is saved and that the verdict is about."""
         return self.models[0]
+
+    @property
+    def learning(self) -> Learning | None:
+        """The saved model's curve, if it is a network."""
+        return self.fitted.trained_.learning if hasattr(self.fitted, "trained_") else None
 
     @cached_property
     def risk(self) -> Floats:
@@ -87,6 +93,8 @@ class Findings:
         if dropped := getattr(self.fitted, "collinear_", None):
             text = f"The saved model leaves out {count(len(dropped), 'term')} that other terms explain."
             notices.append(Notice(text, f"That is {collinear_in_words(dropped)}."))
+        if self.learning and not self.learning.best:
+            notices.append(Notice(f"The saved network {NOTHING_LEARNT}"))
         for model in self.models:
             prefix = f"Model '{model.name}': " * (len(self.models) > 1)
             notices += [Notice(prefix + text) for text in self._model_notices(model, model is self.first)]
@@ -150,6 +158,8 @@ class Findings:
                 f"Maximum likelihood has no finite estimate in {count(len(held_out.separated), 'fold')}, because of "
                 f"separation. It was stopped there after {STOP} steps."
             )
+        if idle := [fold for fold, curve in held_out.learning.items() if not curve.best]:
+            texts.append(f"In {count(len(idle), 'fold')}, the network {NOTHING_LEARNT}")
         if held_out.unseen and about_columns:
             places = (f"'{name}' ({count(rows, 'row')})" for name, rows in held_out.unseen.items())
             texts.append(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import NO_RULE, Rule, as_levels, as_numbers
 from soundrisk.design.predictors import Categorical, Predictor
 from soundrisk.errors import DataWarning
@@ -37,16 +37,20 @@ class Equation:
         """The linear predictor, from raw columns under the predictors' names."""
         total = np.add.outer(self.intercept, np.zeros(len(table)))
         for predictor, slopes in zip(self.predictors, self.slopes, strict=True):
-            if not slopes.size:
-                continue
-            column, rule = table[predictor.name], rules.get(predictor.name, NO_RULE)
-            if isinstance(predictor, Categorical):
-                levels = as_levels(column, rule.extended(Rule(keep=predictor.levels)))
-                _warn_of_unseen(predictor, levels)
-                total += (slopes @ predictor.basis([*levels.categories, None]))[..., levels.codes]
-            else:
-                total += slopes @ predictor.basis(as_numbers(column, rule))
+            if slopes.size:
+                values, codes = read_column(predictor, table, rules)
+                total += (slopes @ predictor.basis(values))[..., codes]
         return total
+
+
+def read_column(predictor: Predictor, table: pd.DataFrame, rules: Mapping[str, Rule]) -> tuple[Any, Ints | slice]:
+    """Its raw column as values for its `basis`, and each row's place among them."""
+    column, rule = table[predictor.name], rules.get(predictor.name, NO_RULE)
+    if not isinstance(predictor, Categorical):
+        return as_numbers(column, rule), slice(None)
+    levels = as_levels(column, rule.extended(Rule(keep=predictor.levels)))
+    _warn_of_unseen(predictor, levels)
+    return [*levels.categories, None], levels.codes
 
 
 def _warn_of_unseen(predictor: Categorical, levels: pd.Categorical) -> None:
@@ -58,5 +62,5 @@ def _warn_of_unseen(predictor: Categorical, levels: pd.Categorical) -> None:
             f"(the first is row {rows[0] + 1}), which the model has not seen. "
             f"It predicts for them as for '{predictor.fill}', the commonest level.",
             DataWarning,
-            stacklevel=6,
+            stacklevel=7,
         )

@@ -87,6 +87,12 @@ def cells(bins: Ints, share: Floats, event: Flags, weight: Floats) -> tuple[Flag
     return y, weights
 
 
+def life_table(bins: Ints, share: Floats, event: Flags, weight: Floats, count: int) -> Floats:
+    """From the same: each of the `count` bins' hazard, kept just off 0 and 1."""
+    events, leaving, partly = (np.bincount(bins, weight * part, count) for part in (event, 1, share))
+    return (events + 0.02) / (weight.sum() - np.cumsum(leaving) + partly + 0.5)
+
+
 def check_bins(bins: object) -> None:
     """A number of bins, or their cuts."""
     cuts = np.asarray(bins)

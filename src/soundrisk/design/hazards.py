@@ -7,6 +7,7 @@ import numpy as np
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design.equation import Equation
 from soundrisk.design.grid import Grid
+from soundrisk.errors import DataError
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.cloglog import Cloglog
 
@@ -14,30 +15,55 @@ LINKS = {"logit": Binomial, "cloglog": Cloglog}
 
 
 @dataclass(frozen=True, eq=False)
-class Hazards:
+class BinHazards:
+    """Turns a model's outputs, here link(hazard) by cause, bin and patient, into risks.
+
+    Within a bin each cause's rate is constant, so the cumulative incidences sum to 1 − survival.
+    """
+
+    grid: Grid
+    link: str
+    causes: int
+
+    def risk(self, outputs: Floats, times: Floats, cause: int | None = 1) -> Floats:
+        """A row for each patient. None is any cause. Past the grid the risk is NaN."""
+        bins, share = self.grid.locate(times)
+        used, risk = slice(bins.max() + 1), np.empty((outputs.shape[-1], len(times)))
+        step = max(2**15 // (used.stop + len(times)), 64)
+        for rows in (slice(start, start + step) for start in range(0, len(risk), step)):
+            rates = LINKS[self.link].hazard(self._eta(outputs[..., rows], used))
+            risk[rows] = cumulative_incidence(rates, bins, share, cause).T
+        risk[:, ~self.grid.covers(times)] = np.nan
+        return risk
+
+    def within(self, times: Floats) -> Floats:
+        """The times, if the model reaches them all."""
+        if not self.grid.covers(times).all():
+            raise DataError(
+                f"There is no risk at time {times.max():.8g}: the model's follow-up ends at {self.grid.cuts[-1]:.8g}. "
+                "Choose an earlier time, in the same unit."
+            )
+        return times
+
+    def _eta(self, outputs: Floats, bins: slice) -> Floats:
+        return outputs[:, bins].astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Hazards(BinHazards):
     """For cause c in bin k, link(hazard) = baseline[c, k] + level + trend[k] · change.
 
-    `linear` has two outputs for each cause in turn: the level and the change. Within a bin each cause's rate is
-    constant, so the cumulative incidences sum to 1 − survival.
+    `linear` gives the outputs, two for each cause in turn: the level and the change.
     """
 
     linear: Equation
-    grid: Grid
     baseline: Floats
-    link: str
 
-    def risk(self, linear: Floats, times: Floats, cause: int | None = 1) -> Floats:
-        """A row for each patient, from `linear`'s values. None is any cause. Past the grid the risk is NaN."""
-        bins, share = self.grid.locate(times)
-        used, risk = slice(bins.max() + 1), np.empty((linear.shape[1], len(times)))
-        step = max(2**15 // (used.stop + len(times)), 64)
-        for rows in (slice(start, start + step) for start in range(0, len(risk), step)):
-            eta = self.grid.trend[used, None] * linear[1::2, None, rows]
-            eta += linear[::2, None, rows]
-            eta += self.baseline[:, used, None]
-            risk[rows] = cumulative_incidence(LINKS[self.link].hazard(eta), bins, share, cause).T
-        risk[:, ~self.grid.covers(times)] = np.nan
-        return risk
+    def _eta(self, outputs: Floats, bins: slice) -> Floats:
+        eta = self.grid.trend[bins, None] * outputs[1::2, None]
+        eta += outputs[::2, None]
+        eta += self.baseline[:, bins, None]
+        return eta
 
 
 def cumulative_incidence(rates: Floats, bins: Ints, share: Floats, cause: int | None) -> Floats:

@@ -94,7 +94,7 @@ class Design:
         self, columns: Sequence[Coded], rows: Ints, weight: Floats, recipe: Recipe, *, scoring: bool = False
     ) -> None:
         """Only a design for `scoring` keeps what `log_odds` needs, which can take as much memory as the matrix."""
-        self.columns, learnt = columns, deque(_learn(column, rows, weight, recipe) for column in columns)
+        self.columns, learnt = columns, deque(learn_predictor(column, rows, weight, recipe) for column in columns)
         self.predictors = [predictor for predictor, _, _ in learnt]
         self.filled = {predictor.name: float(counts[-1]) for predictor, _, counts in learnt if counts[-1]}
         groups = [list(predictor.terms.values()) for predictor in self.predictors]
@@ -131,15 +131,6 @@ class Design:
         intercept = coef[0] - sum(part @ block.centre for part, block in zip(slopes, self.blocks, strict=True))
         return Equation(self.predictors, float(intercept), slopes)
 
-    def unseen(self, rows: Ints | slice) -> dict[str, int]:
-        """For each column where it happens, how many of these rows have a level that no training row has."""
-        counts = {
-            column.name: int(np.count_nonzero((predictor.positions(column.values) == -2).take(column.codes[rows])))
-            for column, predictor in zip(self.columns, self.predictors, strict=True)
-            if isinstance(predictor, Categorical) and len(predictor.levels) < len(column.values) - 1
-        }
-        return {name: rows for name, rows in counts.items() if rows}
-
     def log_odds(self, equation: Equation, rows: Ints | slice) -> Floats:
         """The equation's value for any rows of the coded table, trained on or not."""
         parts = zip(self.columns, self.bases, equation.slopes, strict=True)
@@ -150,7 +141,17 @@ class Design:
         return total
 
 
-def _learn(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> tuple[Predictor, Ints, Floats]:
+def unseen_levels(columns: Sequence[Coded], predictors: Sequence[Predictor], rows: Ints | slice) -> dict[str, int]:
+    """For each column where it happens, how many of these rows have a level that no training row has."""
+    counts = {
+        column.name: int(np.count_nonzero((predictor.positions(column.values) == -2).take(column.codes[rows])))
+        for column, predictor in zip(columns, predictors, strict=True)
+        if isinstance(predictor, Categorical) and len(predictor.levels) < len(column.values) - 1
+    }
+    return {name: rows for name, rows in counts.items() if rows}
+
+
+def learn_predictor(column: Coded, rows: Ints, weight: Floats, recipe: Recipe) -> tuple[Predictor, Ints, Floats]:
     """The predictor, the training rows' codes, and their count of each value."""
     codes = column.codes.take(rows)
     counts = np.bincount(codes, weight, len(column.values)).astype(float, copy=False)

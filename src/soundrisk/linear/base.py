@@ -1,47 +1,42 @@
 """What the linear estimators share."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs
 from soundrisk.arrays import Floats
 from soundrisk.cohort.codes import extreme_values
-from soundrisk.columns import Conventions, Predictors, as_numbers
-from soundrisk.design import Equation, Numeric, Recipe
-from soundrisk.errors import DataError, DataWarning
+from soundrisk.columns import Conventions, Predictors, Rule, as_numbers
+from soundrisk.design import Equation, Numeric, Predictor, Recipe
+from soundrisk.errors import DataWarning
+from soundrisk.estimators import RiskModel
 from soundrisk.linear.sample import collinear_in_words
 from soundrisk.linear.unshrunk import Unshrunk
 from soundrisk.text import listing
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(RiskModel):
     """An unshrunk fit holds its training rows until `_settle` has worked out its tables."""
 
-    __metadata_request__fit: ClassVar = {"site": True}
+    KIND, BEYOND_RANGE = "linear", "each effect goes on as a straight line"
     METHODS: ClassVar[tuple[str, ...]]
     method: str
     equation_: Equation
     _tables: list[pd.DataFrame]
 
-    def _choice(self, name: str, choices: Any) -> str:
-        if (value := getattr(self, name)) not in choices:
-            raise DataError(f"There is no {name} {value!r}. The {name}s are {listing(choices)}.")
-        return value
+    @property
+    def predictors_(self) -> Sequence[Predictor]:
+        return self.equation_.predictors
 
-    def _switch(self, name: str) -> bool:
-        """A setting that, left at "auto", is on with ridge only."""
-        if (value := getattr(self, name)) not in ("auto", True, False):
-            raise DataError(f"{name} should be 'auto', True or False, not {value!r}.")
-        return self.method == "ridge" if value == "auto" else bool(value)
+    def outputs(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
+        return self.equation_(table, rules)
 
     def _recipe(self) -> Recipe:
         ridge = self._choice("method", self.METHODS) == "ridge"
-        return Recipe(self._switch("splines"), self._switch("indicators"), reference=not ridge)
+        return Recipe(self._switch("splines", ridge), self._switch("indicators", ridge), reference=not ridge)
 
     def _finish(self, table: Predictors, unshrunk: list[Any]) -> None:
         inputs.note_columns(self, table.names, named=table.named)
@@ -55,11 +50,6 @@ class LinearModel(BaseEstimator):
             for name in (part.name for part in self.equation_.used if isinstance(part, Numeric)):
                 if notice := extreme_values(name, as_numbers(table.frame()[name])):
                     warnings.warn(str(notice), DataWarning, stacklevel=3)
-
-    def _linear(self, X: Any) -> Floats:
-        check_is_fitted(self, "equation_")
-        names, needed = ([part.name for part in parts] for parts in (self.equation_.predictors, self.equation_.used))
-        return self.equation_(inputs.new_table(self, X, names, needed), self.conventions_.rules)
 
     def _settle(self) -> list[pd.DataFrame]:
         """The unshrunk fits' tables. Working them out can move a fit to a higher maximum."""
@@ -78,8 +68,3 @@ class LinearModel(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         self._settle()  # a pickle must hold no training rows
         return super().__getstate__()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
-        return tags

@@ -8,9 +8,9 @@ import numpy as np
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design import Coded, Design, Equation, Group, Recipe
-from soundrisk.design.grid import Grid, cells
+from soundrisk.design.grid import Grid, cells, life_table
 from soundrisk.design.hazards import LINKS, Hazards
-from soundrisk.design.matrix import check_size
+from soundrisk.design.matrix import check_size, unseen_levels
 from soundrisk.errors import FitError
 from soundrisk.followup import Followup
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
@@ -62,7 +62,7 @@ class HazardFit:
             baseline.append(coef[:bins] + outputs[-2].intercept + self.grid.trend * outputs[-1].intercept)
         slopes = [np.array(parts) for parts in zip(*(output.slopes for output in outputs), strict=True)]
         linear = Equation(self.design.predictors, np.zeros(len(outputs)), slopes)
-        return Hazards(linear, self.grid, np.array(baseline), self.link)
+        return Hazards(self.grid, self.link, len(baseline), linear, np.array(baseline))
 
 
 class HazardProblem:
@@ -79,7 +79,7 @@ class HazardProblem:
         hazards = found.hazards
         return Refit(
             risk=hazards.risk(found.design.log_odds(hazards.linear, score), times),
-            unseen=found.design.unseen(score),
+            unseen=unseen_levels(self.columns, found.design.predictors, score),
             constant=[predictor.name for predictor in found.design.predictors if not predictor.varies],
             equation=hazards,
             separated=any(fit.stopped for fit in found.unshrunk),
@@ -135,9 +135,8 @@ class HazardProblem:
 
         groups = np.concatenate([np.full(bins, -1), design.groups[1:], np.full(len(found.varying), Group.TIME)])
         # The intercepts are measured from the life table, which is where the fit starts and where their penalty is 0.
-        events, leaving, partly = (np.bincount(last[0], weight * part, bins) for part in (last[2], 1, last[1]))
         origin = np.zeros(len(groups))
-        origin[:bins] = family.link((events + 0.02) / (weight.sum() - np.cumsum(leaving) + partly + 0.5))
+        origin[:bins] = family.link(life_table(*last, weight, bins))
         names = [*map(str, range(bins)), *(f"+{name}" for name in term_names(design, found.varying))]
         free, step = (groups < 0).astype(float), min(len(weight) // (20 * len(groups)), 10)
         if start is None and step > 3 and len(weight) > 2 * BLOCK:

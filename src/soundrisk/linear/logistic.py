@@ -69,7 +69,9 @@ class LogisticRisk(ClassifierMixin, LinearModel):
         self._finish(table, [found.unshrunk] if found.unshrunk else [])
         return self
 
-    def refitter(self, X: pd.DataFrame, y: Floats, site: Any = None, *, compared: bool = False) -> Problem:
+    def refitter(
+        self, X: pd.DataFrame, y: Floats, site: Any = None, *, patient: Any = None, compared: bool = False
+    ) -> Problem:
         """For validation: these settings bound to one table, whose columns are then coded only once.
 
         In a model that is only `compared` with another, maximum likelihood on separated rows stops after 25 steps.
@@ -81,7 +83,7 @@ class LogisticRisk(ClassifierMixin, LinearModel):
         check_is_fitted(self, "equation_")
         if self.has_offset_ and offset is None:
             raise DataError("This model was fitted with an offset, so it needs one to predict. Pass offset=..., or 0.")
-        linear = self._linear(X)
+        linear = self._outputs(X)
         return linear + inputs.per_row(offset, len(linear), "offset", 0.0)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design import AnyDesign, Design, Equation, Recipe, encode
+from soundrisk.design.matrix import unseen_levels
 from soundrisk.errors import FitError
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.sample import Sample
@@ -61,7 +62,7 @@ class Problem:
         separation = found.unshrunk and found.unshrunk.separation
         return Refit(
             risk=expit(design.log_odds(found.equation, score)),
-            unseen=design.unseen(score),
+            unseen=unseen_levels(self.columns, design.predictors, score),
             constant=[predictor.name for predictor in found.equation.predictors if not predictor.varies],
             equation=found.equation,
             separated=separation.condensed() if separation else None,

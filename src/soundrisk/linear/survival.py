@@ -1,27 +1,23 @@
 """Discrete-time hazard regression as a scikit-learn estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from soundrisk import inputs, metrics, outcomes
-from soundrisk.arrays import Floats
+from soundrisk import inputs, outcomes
 from soundrisk.design import Group, encode
 from soundrisk.design.grid import EXPOSURES, check_bins
 from soundrisk.design.hazards import LINKS, Hazards
-from soundrisk.errors import DataError
-from soundrisk.followup import as_followup, as_times
+from soundrisk.estimators import SurvivalModel
 from soundrisk.linear.base import LinearModel
 from soundrisk.linear.hazards import HazardFit, HazardProblem, Settings
 from soundrisk.linear.unshrunk_hazards import with_time
 
 
-class LinearSurvival(LinearModel):
+class LinearSurvival(SurvivalModel, LinearModel):
     """Risks over time from a hazard in each of some bins of time, competing causes included.
 
     It takes a DataFrame as it comes, with text and gaps. y is a DataFrame with `event` and `time`, or scikit-survival's
@@ -56,6 +52,7 @@ class LinearSurvival(LinearModel):
     """
 
     METHODS = ("ridge", "firth", "ml")
+    hazards_: Hazards
 
     def __init__(
         self,
@@ -84,55 +81,22 @@ class LinearSurvival(LinearModel):
         outcomes.same_patients(y, X, "X and y")
         problem, weight = self.refitter(table.frame(), y), inputs.frequencies(sample_weight, table.rows)
         found = problem.fit(np.flatnonzero(weight), weight[weight > 0])
-        if self.horizon is None:
-            counted = weight * (problem.followup.cause == 1)
-            median = np.quantile(problem.followup.time, 0.5, weights=counted, method="inverted_cdf")
-            horizon = np.clip(median, *found.grid.cuts[found.grid.cuts > 0][[0, -1]])
-        else:
-            horizon = within(found.hazards, np.array(problem.settings.horizons))[0]
+        self._adopt(found.hazards, problem.followup, weight)
         self._found: HazardFit | None = found if found.unshrunk else None
-        self.hazards_, self.horizon_ = found.hazards, float(horizon)
         self.penalties_ = found.ridges[0].penalties if found.ridges else {}
         self._finish(table, found.unshrunk)
         return self
 
-    def refitter(self, X: pd.DataFrame, y: Any, site: Any = None, *, compared: bool = False) -> HazardProblem:
+    def refitter(
+        self, X: pd.DataFrame, y: Any, site: Any = None, *, patient: Any = None, compared: bool = False
+    ) -> HazardProblem:
         """For validation, as in `LogisticRisk`."""
         check_bins(self.bins)
         link, exposure = self._choice("link", LINKS), self._choice("exposure", EXPOSURES)
-        horizons = [] if self.horizon is None else as_times(self.horizon, "horizon").tolist()
-        settings = Settings(self.method, self._recipe(), link, self.bins, self._switch("varying"), exposure, horizons)
-        if len(followup := as_followup(y)) != len(X):
-            raise DataError(f"X has {len(X):,} rows and y has {len(followup):,}. Give one outcome for each row.")
+        recipe, varying = self._recipe(), self._switch("varying", self.method == "ridge")
+        settings = Settings(self.method, recipe, link, self.bins, varying, exposure, self._horizons())
+        followup = self._followup(y, len(X))
         return HazardProblem([encode(name, X[name]) for name in X.columns], followup, settings, stop=compared)
-
-    def predict_risk(self, X: Any, times: ArrayLike, cause: int | None = 1) -> Floats:
-        """The probability of that cause by each time: a row for each patient. `cause=None` is any cause."""
-        linear = self._linear(X)
-        return self.hazards_.risk(
-            linear, within(self.hazards_, as_times(times)), None if cause is None else self._cause(cause)
-        )
-
-    def predict(self, X: Any) -> Floats:
-        """The risk of cause 1 by `horizon_`. Higher means an earlier event."""
-        check_is_fitted(self, "hazards_")
-        return self.predict_risk(X, self.horizon_)[:, 0]
-
-    def predict_proba(self, X: Any) -> Floats:
-        """A row for each patient: the probability of no such event by `horizon_`, and the risk."""
-        risk = self.predict(X)
-        return np.column_stack([1 - risk, risk])
-
-    def predict_survival_function(self, X: Any) -> np.ndarray:
-        """For each patient, a function from times to the probability of no event at all, as in scikit-survival."""
-        return np.array([_Survival(self.hazards_, linear[:, None]) for linear in self._linear(X).T])
-
-    def score(self, X: Any, y: Any) -> float:
-        """Minus the integrated Brier score of cause 1, over 50 times up to the 90th percentile of y's times."""
-        check_is_fitted(self, "hazards_")
-        followup = as_followup(y)
-        times = np.linspace(0, min(np.quantile(followup.time, 0.9), self.cuts_[-1]), 51)[1:]
-        return -metrics.integrated_brier(followup, self.predict_risk(X, times), times, ci=False).estimate
 
     def summary(self, cause: int = 1) -> pd.DataFrame:
         """One cause's intercept for each bin and then its coefficients, in the user's units.
@@ -156,35 +120,6 @@ class LinearSurvival(LinearModel):
     def equation_(self) -> Any:  # type: ignore[override]
         return self.hazards_.linear
 
-    @property
-    def cuts_(self) -> Floats:
-        return self.hazards_.grid.cuts
-
-    def _cause(self, cause: int) -> int:
-        if cause not in range(1, len(self.hazards_.baseline) + 1):
-            raise DataError(f"The model knows the causes 1 to {len(self.hazards_.baseline)}, and not {cause!r}.")
-        return int(cause)
-
     def _reread(self, unshrunk: list[Any]) -> None:
         assert self._found
         self.hazards_, self._found = self._found.hazards, None
-
-
-@dataclass(frozen=True, eq=False)
-class _Survival:
-    hazards: Hazards
-    linear: Floats
-
-    def __call__(self, times: ArrayLike) -> Any:
-        risk = self.hazards.risk(self.linear, within(self.hazards, as_times(times)), None)
-        return (1 - risk).reshape(np.shape(times))[()]
-
-
-def within(hazards: Hazards, times: Floats) -> Floats:
-    """The times, if the model reaches them all."""
-    if not hazards.grid.covers(times).all():
-        raise DataError(
-            f"There is no risk at time {times.max():.8g}: the model's follow-up ends at {hazards.grid.cuts[-1]:.8g}. "
-            "Choose an earlier time, in the same unit."
-        )
-    return times

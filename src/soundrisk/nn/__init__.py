@@ -1,9 +1,11 @@
-"""Survival losses as plain torch, for your own networks and training loops. docs/networks.md shows their use."""
+"""All that needs torch: the neural estimators, and their losses for your own loops. See docs/networks.md."""
 
 from importlib.util import find_spec
 
+from soundrisk.errors import MissingExtra
+
 if find_spec("torch") is None:
-    raise ModuleNotFoundError("Networks need torch. In soundrisk's folder, run: pip install '.[deep]'", name="torch")
+    raise MissingExtra("Networks need torch. In soundrisk's folder, run: pip install '.[deep]'", name="torch")
 
 from soundrisk.nn.losses import ce_loss, cox_loss, incidence, nll_loss, ranking_loss
 from soundrisk.nn.targets import Targets, discretise, interpolate, quantile_cuts

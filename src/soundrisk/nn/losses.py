@@ -9,7 +9,7 @@ a class for outlasting the grid. That last class, and survival in a bin, have th
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import pad, softplus
 
 from soundrisk.errors import DataError
 
@@ -30,8 +30,7 @@ def nll_loss(
     `exposure` is the share of the last bin for which a censored patient was followed; by default, all of it.
     Censored patients weigh 1 − `alpha`. Any alpha above 0 inflates the risks.
     """
-    log_events, log_survival = _log_probabilities(logits, head)
-    return _loss(log_events, log_survival, bins, event, exposure, alpha)
+    return discrete(*_checked(logits, bins, event, exposure), alpha, head, "nll")
 
 
 def ce_loss(
@@ -47,13 +46,12 @@ def ce_loss(
 
     With `alpha`, it is 1 − alpha times that, plus alpha times the negative log-likelihood of a patient with an event.
     """
-    log_events, log_survival = _log_probabilities(logits, head)
-    return _loss(torch.lerp(log_events.logcumsumexp(2), log_events, alpha), log_survival, bins, event, exposure, alpha)
+    return discrete(*_checked(logits, bins, event, exposure), alpha, head, "ce")
 
 
 def incidence(logits: Tensor, *, head: str = "hazard") -> Tensor:
     """The risk by the end of each bin, in the shape of the logits."""
-    return _log_probabilities(logits, head)[0].exp().cumsum(2).clamp(max=1).reshape(logits.shape)
+    return log_probabilities(_by_cause(logits), head)[0].exp().cumsum(2).clamp(max=1).reshape(logits.shape)
 
 
 def ranking_loss(logits: Tensor, bins: Tensor, event: Tensor, *, sigma: float = 0.1, head: str = "deephit") -> Tensor:
@@ -62,8 +60,8 @@ def ranking_loss(logits: Tensor, bins: Tensor, event: Tensor, *, sigma: float = 
     A patient with an event has Σ exp((Fⱼ − Fᵢ) / σ) / patients, over all j who outlast that bin or are censored in it,
     with F the risks by that bin. The mean is pycox's.
     """
-    scaled = incidence(logits, head=head).reshape(len(logits), -1, logits.shape[-1]) / sigma
-    bins, event = _checked(scaled, bins, event)
+    logits, bins, event, _ = _checked(logits, bins, event, None)
+    scaled = incidence(logits, head=head) / sigma
     outlasts = torch.arange(scaled.shape[2], device=bins.device) < (bins + (event == 0))[:, None]
     others = scaled.masked_fill(~outlasts[:, None], _NOTHING).logsumexp(0)
     exponent = _own(others - scaled, bins, event)
@@ -77,52 +75,85 @@ def cox_loss(score: Tensor, time: Tensor, event: Tensor) -> Tensor:
         raise DataError("score, time and event should each hold one number for each patient.")
     if not (((event == 0) | (event == 1)) & (time >= 0)).all():
         raise DataError("event should be 0 or 1, and time 0 or more. For one of several causes, pass event == cause.")
-    latest_first, order = torch.sort(-time.double())
-    at_risk = torch.searchsorted(latest_first, -time.double(), right=True) - 1
-    return (score[order].logcumsumexp(0)[at_risk] - score) * event
+    return partial_likelihood(score, time.double(), torch.ones_like(score)) * event
 
 
-def _log_probabilities(logits: Tensor, head: str) -> tuple[Tensor, Tensor]:
+def partial_likelihood(score: Tensor, time: Tensor, weight: Tensor) -> Tensor:
+    """What each patient along the last axis would add to `cox_loss` by having the event."""
+    latest_first, order = torch.sort(-time)
+    at_risk = torch.searchsorted(latest_first, -time.contiguous(), right=True) - 1
+    counted = score + weight.log().clamp(min=_NOTHING)
+    return counted.gather(-1, order).logcumsumexp(-1).gather(-1, at_risk) - score
+
+
+def discrete(
+    logits: Tensor, bins: Tensor, event: Tensor, exposure: Tensor, alpha: float, head: str, loss: str
+) -> Tensor:
+    """Either loss, from arguments that need no checks. `logits` has an axis for the causes."""
+    if not 0 <= alpha < 1:
+        raise DataError(f"alpha should be from 0 to below 1, not {alpha!r}.")
+    happened = event > 0
+    exposure = exposure.masked_fill(happened, 1)
+    if _known(head) == "hazard":  # the cumulative hazard, less the event's logit
+        rates = softplus(logits.squeeze(1) if logits.shape[1] == 1 else logits.logsumexp(1))
+        shares = (bins[:, None] - torch.arange(logits.shape[2], device=bins.device) + exposure[:, None]).clamp_(0, 1)
+        found = torch.addcmul((rates * shares).sum(1), _own(logits, bins, event), happened, value=-1)
+    else:
+        by_bin = logits.squeeze(1) if logits.shape[1] == 1 else logits.logsumexp(1)
+        later = pad(by_bin.masked_fill(~_after(bins, by_bin), _NOTHING), (0, 1)).logsumexp(1)
+        reached = later.logaddexp(by_bin.gather(1, bins[:, None]).squeeze(1))
+        fate = torch.where(happened, _own(logits, bins, event), torch.lerp(reached, later, exposure))
+        found = pad(by_bin, (0, 1)).logsumexp(1) - fate
+    if loss == "ce":
+        log_events = log_probabilities(logits, head)[0][torch.arange(len(bins), device=bins.device), event - 1]
+        by_then = log_events.masked_fill(_after(bins, log_events), _NOTHING).logsumexp(1)
+        return torch.where(happened, torch.lerp(-by_then, found, alpha), (1 - alpha) * found)
+    return torch.where(happened, found, (1 - alpha) * found) if alpha else found
+
+
+def log_probabilities(logits: Tensor, head: str) -> tuple[Tensor, Tensor]:
     """Of each cause in each bin, and of surviving 0, 1, 2, ... bins."""
-    if logits.ndim not in (2, 3):
-        raise DataError(
-            f"logits has the shape {tuple(logits.shape)}. It needs (patients, bins) or (patients, causes, bins)."
-        )
-    logits = _precise(logits if logits.ndim == 3 else logits[:, None])
-    if head == "hazard":
+    if _known(head) == "hazard":
         steps = pad(logits, (0, 0, 1, 0)).log_softmax(1)
         log_survival = pad(steps[:, 0].cumsum(1), (1, 0))
         return steps[:, 1:] + log_survival[:, None, :-1], log_survival
-    if head == "deephit":
-        classes = pad(logits.flatten(1), (0, 1)).log_softmax(1)
-        log_events = classes[:, :-1].reshape(logits.shape)
-        # Summed over the later classes, since 1 − the earlier ones would round to 0.
-        return log_events, torch.cat([log_events.logsumexp(1), classes[:, -1:]], 1).flip(1).logcumsumexp(1).flip(1)
-    raise DataError(f"head should be 'hazard' or 'deephit', not {head!r}.")
+    classes = pad(logits.flatten(1), (0, 1)).log_softmax(1)
+    log_events = classes[:, :-1].reshape(logits.shape)
+    # Summed over the later classes, since 1 − the earlier ones would round to 0.
+    return log_events, torch.cat([log_events.logsumexp(1), classes[:, -1:]], 1).flip(1).logcumsumexp(1).flip(1)
 
 
-def _loss(
-    log_events: Tensor, log_survival: Tensor, bins: Tensor, event: Tensor, exposure: Tensor | None, alpha: float
-) -> Tensor:
-    if not 0 <= alpha < 1:
-        raise DataError(f"alpha should be from 0 to below 1, not {alpha!r}.")
-    bins, event = _checked(log_events, bins, event)
-    before, survived = log_survival.gather(1, torch.stack([bins, bins + 1], 1)).unbind(1)
-    if exposure is not None:
-        if exposure.numel() != len(bins) or not ((exposure >= 0) & (exposure <= 1)).all():
-            raise DataError("exposure should hold a share from 0 to 1 for each patient.")
-        survived = torch.lerp(before, survived, exposure.flatten().to(before.dtype))
-    return -torch.where(event > 0, _own(log_events, bins, event), (1 - alpha) * survived)
+def _known(head: str) -> str:
+    if head not in ("hazard", "deephit"):
+        raise DataError(f"head should be 'hazard' or 'deephit', not {head!r}.")
+    return head
+
+
+def _after(bins: Tensor, values: Tensor) -> Tensor:
+    """Which of the values' bins come after each patient's."""
+    return torch.arange(values.shape[-1], device=bins.device) > bins[:, None]
 
 
 def _own(values: Tensor, bins: Tensor, event: Tensor) -> Tensor:
     """Each patient's value at their cause and last bin."""
-    return values.flatten(1).gather(1, ((event - 1).clamp(min=0) * values.shape[2] + bins)[:, None])[:, 0]
+    places = bins if values.shape[1] == 1 else (event - 1).clamp(min=0) * values.shape[2] + bins
+    return values.flatten(1).gather(1, places[:, None]).squeeze(1)
 
 
-def _checked(values: Tensor, bins: Tensor, event: Tensor) -> tuple[Tensor, Tensor]:
-    """As flat whole numbers. A column of them would otherwise broadcast to a wrong loss without a word."""
-    patients, causes, count = values.shape
+def _by_cause(logits: Tensor) -> Tensor:
+    if logits.ndim not in (2, 3):
+        raise DataError(
+            f"logits has the shape {tuple(logits.shape)}. It needs (patients, bins) or (patients, causes, bins)."
+        )
+    return _precise(logits if logits.ndim == 3 else logits[:, None])
+
+
+def _checked(
+    logits: Tensor, bins: Tensor, event: Tensor, exposure: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Flat, and whole where they count. A column of them would otherwise broadcast to a wrong loss without a word."""
+    logits = _by_cause(logits)
+    patients, causes, count = logits.shape
     checked = []
     for name, given, most in ("bins", bins.flatten(), count - 1), ("event", event.flatten(), causes):
         if len(given) != patients:
@@ -134,7 +165,10 @@ def _checked(values: Tensor, bins: Tensor, event: Tensor) -> tuple[Tensor, Tenso
                 f"{name} holds {given[row]:g} in row {row + 1}. These logits allow whole numbers from 0 to {most}."
             )
         checked.append(whole)
-    return checked[0], checked[1]
+    shares = logits.new_ones(patients) if exposure is None else exposure.flatten().to(logits.dtype)
+    if len(shares) != patients or not ((shares >= 0) & (shares <= 1)).all():
+        raise DataError("exposure should hold a share from 0 to 1 for each patient.")
+    return logits, checked[0], checked[1], shares
 
 
 def _precise(values: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from soundrisk.arrays import Floats
 from soundrisk.design.grid import Grid, check_bins
 from soundrisk.design.hazards import cumulative_incidence
 from soundrisk.errors import DataError
-from soundrisk.followup import as_followup, as_times
+from soundrisk.followup import Followup, as_followup, as_times
 
 
 class Targets(NamedTuple):
@@ -35,7 +35,11 @@ def quantile_cuts(y: Any, bins: int = 20, *, horizon: ArrayLike | None = None) -
 
 def discretise(y: Any, cuts: ArrayLike) -> Targets:
     """Each patient's last bin, event and exposure. Anyone followed past the last cut is censored there."""
-    followup, grid = as_followup(y), _grid(cuts)
+    return on_grid(as_followup(y), _grid(cuts))
+
+
+def on_grid(followup: Followup, grid: Grid) -> Targets:
+    """`discretise` without its checks."""
     bins, share = grid.locate(followup.time)
     event = np.where(grid.covers(followup.time), followup.cause, 0)
     return Targets(torch.tensor(bins), torch.tensor(event), torch.tensor(share, dtype=torch.float32))

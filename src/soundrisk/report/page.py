@@ -11,7 +11,7 @@ from soundrisk.analyses.separation import SeparationStudy
 from soundrisk.analyses.timecourse import TimeCourse, followup_table, time_course
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.cohort import SMALLEST_GROUP
-from soundrisk.report import canvas, curves, sites, timecourse, wording
+from soundrisk.report import canvas, curves, sites, timecourse, training, wording
 from soundrisk.report.gallery import Gallery, Page
 from soundrisk.report.ratios import ratio_plots
 from soundrisk.validation.across import FEWEST_EVENTS, SCALES
@@ -32,6 +32,7 @@ def render(
             _draw_sites(gallery, view, verdict)
             _draw_calibration(gallery, view)
         _draw_effects(gallery, explained)
+        _draw_learning(gallery, findings)
         for number, drawn in enumerate(ratio_plots(ratios), 1):
             gallery.add("ratios", str(number), f"{ratios.name}s", drawn)
         if cohort.time_column:
@@ -90,6 +91,13 @@ def _draw_effects(gallery: Gallery, explained: Explained | None) -> None:
         for effect in explained.effects:
             group, draw = ("effect", curves.effect_curve) if effect.curve else ("effect-levels", curves.effect_points)
             gallery.add(group, effect.name, f"Effect of {effect.name}", draw(effect, scale, explained.risk))
+
+
+def _draw_learning(gallery: Gallery, findings: Findings) -> None:
+    for model in findings.models:
+        if folds := model.held_out.learning.values():
+            drawn = training.learning(model.name, folds, findings.learning if model is findings.first else None)
+            gallery.add("learning", model.name, f"Learning curves of {model.name}", drawn)
 
 
 def _draw_time_course(gallery: Gallery, course: TimeCourse, unit: str) -> None:

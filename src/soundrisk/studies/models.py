@@ -13,24 +13,37 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+import soundrisk
 from soundrisk.cohort import Cohort
 from soundrisk.errors import DataError
-from soundrisk.linear import LinearModel, LinearSurvival, LogisticRisk
+from soundrisk.estimators import RiskModel, SurvivalModel
 from soundrisk.text import listing, suggestion
 from soundrisk.validation import final_step
 
-KINDS = {"linear": (LogisticRisk, LinearSurvival)}  # for a yes/no outcome, and for one with times
-MOST_FOLDS = 100
-LINEAR_RESAMPLES = 200
+
+@dataclass(frozen=True)
+class Kind:
+    """The estimators for a yes/no outcome and for one with times, and how much validation they can afford."""
+
+    estimators: tuple[str, str]
+    folds: int
+    resamples: int
+
+
+KINDS = {
+    "linear": Kind(("LogisticRisk", "LinearSurvival"), folds=100, resamples=200),
+    "neural": Kind(("NeuralRisk", "NeuralSurvival"), folds=10, resamples=0),
+}
 
 
 @dataclass(frozen=True)
 class Model:
-    """An unfitted estimator under its name in the outputs, with its default number of resamples."""
+    """An unfitted estimator under its name in the outputs, with its most folds and its default number of resamples."""
 
     name: str
     estimator: Any
-    resamples: int
+    folds: int = KINDS["linear"].folds
+    resamples: int = 0
 
 
 def resolve(models: Any, *, timed: bool) -> list[Model]:
@@ -55,35 +68,36 @@ def resolve(models: Any, *, timed: bool) -> list[Model]:
             )
         if not timed and not hasattr(estimator, "predict_proba"):
             raise DataError(f"Model '{name}' has no predict_proba, so it gives no risks. Pass a classifier that has.")
-        own = isinstance(estimator, LinearModel)
-        resolved.append(Model(name, estimator if own else _prepared(estimator), LINEAR_RESAMPLES if own else 0))
+        if isinstance(estimator, RiskModel):
+            resolved.append(Model(name, estimator, KINDS[estimator.KIND].folds, KINDS[estimator.KIND].resamples))
+        else:
+            resolved.append(Model(name, _prepared(estimator)))
     return resolved
 
 
-def for_cohort(model: Model, cohort: Cohort) -> Model:
-    """The model, told the study's horizons. One that cannot give this cohort's risks is refused."""
+def for_cohort(model: Model, cohort: Cohort, *, seed: int, progress: bool) -> Model:
+    """The model, told the study's horizons and seed. One that cannot give this cohort's risks is refused."""
     final = final_step(model.estimator)
     if cohort.competing and not hasattr(final, "predict_risk"):
         raise DataError(f"Model '{model.name}' knows no competing causes, so its risks would be too high. Drop it.")
-    if isinstance(final, LinearSurvival) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
+    if isinstance(final, SurvivalModel) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
         raise DataError(f"The bins of model '{model.name}' end before the horizon {cohort.horizons[-1]:g}.")
-    if isinstance(model.estimator, LinearSurvival) and model.estimator.horizon is None:
-        return replace(model, estimator=clone(model.estimator).set_params(horizon=cohort.horizons))
-    return model
+    if not isinstance(model.estimator, RiskModel):
+        return model
+    own, offered = model.estimator.get_params(), {"horizon": cohort.horizons, "random_state": seed}
+    told: dict[str, Any] = {name: value for name, value in offered.items() if name in own and own[name] is None}
+    if "progress" in own and not progress:
+        told["progress"] = False
+    return replace(model, estimator=clone(model.estimator).set_params(**told))
 
 
 def _name(model: Any) -> str:
     if isinstance(model, str):
         return model.strip()
-    for kind, estimators in KINDS.items():
-        if type(model) in estimators:
-            defaults = type(model)().get_params()
-            changed = [
-                f"{key}={value}".lower()
-                for key, value in model.get_params().items()
-                if str(value) != str(defaults[key])
-            ]
-            return f"{kind}:{','.join(changed)}".rstrip(":")
+    if isinstance(model, RiskModel) and type(model).__name__ in KINDS[model.KIND].estimators:
+        defaults = type(model)().get_params()
+        changed = [f"{key}={it}".lower() for key, it in model.get_params().items() if str(it) != str(defaults[key])]
+        return f"{model.KIND}:{','.join(changed)}".rstrip(":")
     return type(model[-1] if isinstance(model, Pipeline) else model).__name__
 
 
@@ -93,7 +107,7 @@ def _from_spec(spec: str, timed: bool) -> Any:
         raise DataError(
             f"There is no model '{kind}'. Choose {listing(KINDS)}, with settings as in linear:splines=false."
         )
-    estimator = KINDS[kind][timed]()
+    estimator = getattr(soundrisk, KINDS[kind].estimators[timed])()
     known = list(estimator.get_params())
     for setting in filter(None, rest.split(",")):
         key, equals, value = (part.strip() for part in setting.partition("="))
@@ -117,7 +131,7 @@ def _value(text: str) -> Any:
 def _prepared(estimator: Any) -> Any:
     """Another library's estimator, ready for text and gaps. A pipeline is trusted to deal with them itself."""
     parts = [estimator, *estimator.get_params().values()]
-    if any(isinstance(part, LinearModel) for part in parts):
+    if any(isinstance(part, RiskModel) for part in parts):
         return estimator
     as_text = FunctionTransformer(_as_text)
     if any(isinstance(part, Pipeline) for part in parts):

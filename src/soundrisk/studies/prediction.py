@@ -29,10 +29,9 @@ from soundrisk.columns import (
 )
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError, DataWarning
+from soundrisk.estimators import RiskModel, SurvivalModel
 from soundrisk.files import csv_bytes, listed_files, write_folder
 from soundrisk.followup import as_times
-from soundrisk.linear import LinearModel, LinearSurvival
-from soundrisk.linear.survival import within
 from soundrisk.settings import Reading
 from soundrisk.store import load
 from soundrisk.studies.keywords import Horizons, Values, as_horizons, as_mends
@@ -44,7 +43,7 @@ _MENDS = ("missing", "recode", "decimal", "thousands")  # the answers that fit a
 
 
 def predict(
-    model: LinearModel | str | PathLike[str],
+    model: RiskModel | str | PathLike[str],
     data: Data,
     *,
     horizon: Horizons = None,
@@ -58,16 +57,16 @@ def predict(
     The study's missing codes and recodings apply without being repeated. The keywords add to them.
     A time-to-event model gives a row for each `horizon`; by default, for each of the study's.
     """
-    fitted: Any = model if isinstance(model, LinearModel) else load(model)
+    fitted: Any = model if isinstance(model, RiskModel) else load(model)
     horizons = as_horizons(horizon)
-    if isinstance(fitted, LinearSurvival):
+    if isinstance(fitted, SurvivalModel):
         horizons = horizons or list(fitted.conventions_.horizons) or [fitted.horizon_]
-        times = within(fitted.hazards_, as_times(horizons, "horizon"))
+        times = fitted.hazards_.within(as_times(horizons, "horizon"))
     elif horizons:
         raise DataError("This model is for a yes/no outcome, so it takes no horizon.")
-    elif fitted.has_offset_:
+    elif getattr(fitted, "has_offset_", False):
         raise DataError("This model was fitted with an offset. In Python, call its predict_proba(X, offset=...).")
-    conventions, predictors = fitted.conventions_, fitted.equation_.used
+    conventions, predictors = fitted.conventions_, [part for part in fitted.predictors_ if part.terms]
     mends = as_mends(missing, keep, recode)
     labels = [name for name in (conventions.id, conventions.site) if name]
     options = Reading.of(reading, predict.__annotations__)
@@ -89,10 +88,12 @@ def predict(
         columns[part.name] = _read(part, table, column, rule_of(part.name, column), questions)
     if questions:
         raise unanswered(questions, table.name)
-    _warn_of_gaps_and_ranges(predictors, columns)
-    linear = fitted.equation_(pd.DataFrame(columns, index=table.frame.index), {})
+    _warn_of_gaps_and_ranges(predictors, columns, fitted.BEYOND_RANGE)
+    outputs = fitted.outputs(pd.DataFrame(columns, index=table.frame.index), {})
     risks = (
-        dict(zip(horizons, fitted.hazards_.risk(linear, times).T, strict=True)) if horizons else {np.nan: expit(linear)}
+        dict(zip(horizons, fitted.hazards_.risk(outputs, times).T, strict=True))
+        if horizons
+        else {np.nan: expit(outputs)}
     )
 
     known: dict[str, Any] = {}
@@ -165,7 +166,7 @@ def _out_of_place(part: Numeric, code: float) -> bool:
     return code < 0 <= part.low or beyond > max((part.high - part.low) / (10 if code <= 0 else 2), 1)
 
 
-def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, Any]) -> None:
+def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, Any], beyond: str) -> None:
     outside, filled, empty = {}, {}, {}
     for part in predictors:
         values = columns[part.name]
@@ -176,7 +177,7 @@ def _warn_of_gaps_and_ranges(predictors: list[Predictor], columns: Mapping[str, 
         elif pd.isna(values).all():
             empty[part.name] = len(values)
     for counts, message in (
-        (outside, "Outside the training range, where each effect goes on as a straight line: {}. Check the units."),
+        (outside, f"Outside the training range, where {beyond}: {{}}. Check the units."),
         (filled, "Missing values were filled with the training median or commonest level: {}."),
         (empty, "Empty in every row: {}. In training a gap had an effect of its own, which now moves all these risks."),
     ):

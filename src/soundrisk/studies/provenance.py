@@ -49,7 +49,8 @@ def record(views: list[Findings], request: Request) -> dict[str, Any]:
             "bootstrap": {model.name: model.bootstrap.asked if model.bootstrap else 0 for model in findings.models},
         },
         "seed": request.seed,
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
+        | ({"torch": version("torch")} if any(it.held_out.learning for it in findings.models) else {}),
         "data": {"name": table.name, "sha256": table.digest(), "rows": len(table.frame), "read_as": table.facts},
         "cohort": {
             "rows": len(cohort.y),

@@ -13,8 +13,8 @@ from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.analyses.ratios import Ratios, adjusted_ratios
 from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.verdict import Verdict, verdict
+from soundrisk.estimators import RiskModel
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
-from soundrisk.linear import LinearModel
 from soundrisk.report.summary import summary
 from soundrisk.studies.prediction import risk_table
 from soundrisk.studies.provenance import Request, record
@@ -98,7 +98,7 @@ class Study:
             "predictions.csv": csv_bytes(self.predictions),
             **{f"figures/{name}.svg": svg.encode() for name, svg in self._page.charts.items()},
         }
-        if isinstance(self.model, LinearModel):
+        if isinstance(self.model, RiskModel):
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
         write_results(
             folder,

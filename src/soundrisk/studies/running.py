@@ -10,10 +10,11 @@ from soundrisk.analyses.findings import Findings, Validated
 from soundrisk.cohort import Cohort, read_cohort
 from soundrisk.columns import Conventions
 from soundrisk.errors import DataError, DataWarning, FitError
+from soundrisk.estimators import RiskModel
 from soundrisk.linear import LinearModel
 from soundrisk.settings import Reading, Roles
 from soundrisk.studies.keywords import Horizons, Names, Values, as_horizons, as_mends, texts
-from soundrisk.studies.models import MOST_FOLDS, Model, for_cohort, resolve
+from soundrisk.studies.models import Model, for_cohort, resolve
 from soundrisk.studies.provenance import Request
 from soundrisk.studies.result import Study
 from soundrisk.tables import Data
@@ -77,8 +78,8 @@ def study(
     )
 
     cohort = read_cohort(data, roles, mends, request.reading)
-    models = [for_cohort(each, cohort) for each in models]
-    folds = validation.make_folds(cohort, most=MOST_FOLDS, seed=request.seed)
+    models = [for_cohort(each, cohort, seed=request.seed, progress=progress) for each in models]
+    folds = validation.make_folds(cohort, most=min(each.folds for each in models), seed=request.seed)
     fitted = _fit_on_all(models[0], cohort)
     validated: list[list[Validated]] = []
     for each in models:
@@ -90,9 +91,10 @@ def study(
 def _fit_on_all(model: Model, cohort: Cohort) -> Any:
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # the study has notices of its own for these
         fitted = validation.fit_clone(model.estimator, cohort)
-        if not isinstance(fitted, LinearModel):
-            return fitted
-        fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
+        if isinstance(fitted, LinearModel):
+            fitted.summary()  # now, since working out the limits can move the fit to a higher maximum
+    if not isinstance(fitted, RiskModel):
+        return fitted
     fitted.conventions_ = Conventions(
         model=model.name,
         outcome=cohort.outcome,

@@ -16,9 +16,13 @@ from soundrisk.refitting import Refit, Refitter
 
 
 def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) -> Any:
-    """A fresh copy of the estimator, fitted on these rows, and told their sites if it asks for them."""
-    wants_site = cohort.site is not None and has_fit_parameter(estimator, "site")
-    extra = {"site": np.asarray(cohort.site)[rows]} if wants_site else {}
+    """A fresh copy of the estimator, fitted on these rows, and told their sites and patients if it asks for them."""
+    offered = {"site": cohort.site, "patient": cohort.patient}
+    extra = {
+        name: np.asarray(it)[rows]
+        for name, it in offered.items()
+        if it is not None and has_fit_parameter(estimator, name)
+    }
     y = cohort.y[rows].astype(int) if cohort.followup is None else cohort.followup[rows].portable()
     return clone(estimator).fit(cohort.X.iloc[rows].reset_index(drop=True), y, **extra)
 
@@ -26,7 +30,9 @@ def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) 
 def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> Refitter:
     """The estimator's own fast way to refit, or else cloning. A `compared` model is one that will not be saved."""
     if hasattr(estimator, "refitter"):
-        return estimator.refitter(cohort.X, cohort.followup or cohort.y, cohort.site, compared=compared)
+        return estimator.refitter(
+            cohort.X, cohort.followup or cohort.y, cohort.site, patient=cohort.patient, compared=compared
+        )
 
     def refit(
         train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import Endpoint
 from soundrisk.errors import FitError
 from soundrisk.metrics.over_time import Curves
-from soundrisk.refitting import Refitter
+from soundrisk.refitting import Learning, Refitter
 from soundrisk.validation.folds import Folds
 
 
@@ -26,6 +26,7 @@ class HeldOut:
     unseen: dict[str, int]  # rows predicted as the commonest level, by column
     constant: dict[str, list[int]]  # the folds that a column dropped out of
     separated: dict[int, Any]  # by fold, where maximum likelihood had to be stopped
+    learning: dict[int, Learning] = field(default_factory=dict)  # by fold, of a network
 
     def at(self, truth: Endpoint) -> Floats:
         """The risks that are judged against this endpoint."""
@@ -55,6 +56,7 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
     risk = np.full((len(folds.of_row), *(() if times is None else times.shape)), np.nan)
     failed: dict[int, str] = {}
     separated: dict[int, Any] = {}
+    learning: dict[int, Learning] = {}
     unseen: Counter[str] = Counter()
     constant: dict[str, list[int]] = {}
     for fold in progress(len(folds.names), f"{label}: folds", show_progress):
@@ -73,8 +75,10 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
         unseen.update(found.unseen)
         if found.separated:
             separated[fold] = found.separated
+        if found.learning:
+            learning[fold] = found.learning
         for name in found.constant:
             constant.setdefault(name, []).append(fold)
     if len(failed) == len(folds.names):
         raise FitError(f"Model '{label}' could not be fitted in any fold. {failed[0]}")
-    return HeldOut(risk, times, failed, dict(unseen), constant, separated)
+    return HeldOut(risk, times, failed, dict(unseen), constant, separated, learning)
