@@ -1,4 +1,4 @@
-"""All that needs torch: the neural estimators, and their losses for your own loops. See docs/networks.md."""
+"""All that needs torch: the neural estimators, and their losses for your own loops. See docs/losses.md."""
 
 from importlib.util import find_spec
 

@@ -18,7 +18,7 @@ from soundrisk.refitting import Learning
 
 FEWEST_STEPS, MOST_STEPS = 8, 60  # between two checks, which are otherwise an epoch apart
 PATIENCE = 2  # checks without a gain, or a quarter of those so far if that is more
-GAIN = 1e-4  # the least that counts, as a share of the first loss
+GAIN = 3e-4  # the least that counts, as a share of the first loss
 RECENCY = 4  # in the running average, step t weighs as t ** (RECENCY - 1)
 
 
@@ -44,7 +44,7 @@ def train(
     optimiser, check = _AdamW(network, plan), _Check(x, truth, split, how)
     weights, averages = tuple(network.parameters()), tuple(averaged.parameters())
     curve, best, kept = [(0.0, math.nan, check(averaged))], 0, copy.deepcopy(averaged.state_dict())
-    rounds = range(1, math.ceil(plan.epochs * per_epoch / steps) + 1)
+    gained, rounds = 0, range(1, math.ceil(plan.epochs * per_epoch / steps) + 1)
     for done in tqdm(iter(rounds), desc="training", delay=1, leave=False, disable=None if plan.progress else True):
         rows, seen = torch.as_tensor(batches.take(steps, plan.batch_size), device=x.device), []
         for step, (batch, *outcomes) in enumerate(zip(rows, *(part[rows] for part in truth), strict=True)):
@@ -62,9 +62,11 @@ def train(
                 f"Training diverged at step {(done - 1) * steps + np.argmin(np.isfinite(values)) + 1:,}: the loss is "
                 f"no longer a number. Lower learning_rate, which is {plan.learning_rate:g}."
             )
-        if curve[-1][2] < curve[best][2] - GAIN * curve[0][2]:
+        if curve[-1][2] < curve[gained][2] - GAIN * curve[0][2]:
+            gained = done
+        if gained and curve[-1][2] < curve[best][2]:
             best, kept = done, copy.deepcopy(averaged.state_dict())
-        if done - best >= max(PATIENCE, best // 4):
+        if done - gained >= max(PATIENCE, gained // 4):
             break
     averaged.load_state_dict(kept)
     epochs, training, aside = np.array(curve).T
