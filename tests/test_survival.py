@@ -252,3 +252,13 @@ def test_memory_stays_far_below_the_person_period_table_s():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2500 * 20_000
+
+
+@pytest.mark.filterwarnings("ignore:numpy.core")
+def test_rare_groups_with_huge_hazards_do_not_let_the_penalty_vanish():
+    from soundrisk.reproduce.survival_bias import public
+
+    X, y = public("hdfail")
+    rows = np.random.default_rng(0).choice(len(X), 6000, replace=False)
+    risk = LinearSurvival().fit(X.iloc[rows], y[rows].portable()).predict_risk(X.iloc[rows], 5000)[:, 0]
+    assert metrics.concordance(y[rows], risk, horizon=5000, ci=False).estimate > 0.75

@@ -7,6 +7,7 @@ from soundrisk.solver.newton import Point
 
 PRIOR_SPREAD = 0.7  # of log τ
 PATIENCE = 10  # steps of the solver
+GROWTH = 0.7  # the most by which log τ rises in one of them
 
 
 class EvidencePenalty:
@@ -33,6 +34,8 @@ class EvidencePenalty:
         target, before = point.information @ point.coef + point.score, self.log_tau
         for _ in range(50):
             step = self._step(point.information, target)
+            # The quadratic holds only nearby. For a rare group with many events it would let τ grow without end.
+            step = np.minimum(step, before + GROWTH - self.log_tau)
             self.log_tau = self.log_tau + step
             if np.abs(step).max() < 0.05:  # the solver's later steps refine it
                 break
