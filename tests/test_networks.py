@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from soundrisk import DataError, DataWarning, FitError, LinearSurvival, NeuralRisk, NeuralSurvival, metrics
 from soundrisk.nn.splitting import Batches, Split
 
-pytestmark = pytest.mark.filterwarnings("ignore:The network never did better")
+pytestmark = pytest.mark.filterwarnings("ignore:The network never did clearly better")
 
 HEADS = ["hazard", "drsa", "deephit", "cox"]
 COLUMNS = ["age", "marker", "sex", "stage"]
@@ -104,6 +104,29 @@ def test_small_or_separated_samples_do_not_make_it_over_confident(rows, size):
     assert np.mean(gains) > 0
 
 
+@pytest.mark.parametrize("effect", [lambda X: X[:, 0] ** 2 - 1, lambda X: 1.5 * X[:, 0] * X[:, 1]])
+def test_an_effect_with_no_linear_part_is_found(effect):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 8))
+    y = random.random(len(X)) < expit(effect(X))
+    risk = NeuralRisk().fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1]
+    assert metrics.auc(y[2000:], risk).estimate > metrics.auc(y[2000:], expit(effect(X[2000:]))).estimate - 0.03
+
+
+def test_a_rare_flag_with_a_large_effect_is_not_shrunk_away():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.random(8000) < 0.01, random.normal(size=(8000, 8))])
+    truth = expit(3 * X[:, 0] + 0.5 * X[:, 1] - 2)
+    y, flagged = random.random(len(X)) < truth, X[:, 0] == 1
+    assert NeuralRisk().fit(X, y).predict_proba(X[flagged])[:, 1].mean() == pytest.approx(y[flagged].mean(), abs=0.1)
+
+
+def test_the_caller_s_precision_does_not_reach_the_fit(cohort):
+    plain = NeuralRisk(members=1).fit(cohort[COLUMNS], cohort.death).predict_proba(cohort)
+    with torch.autocast("cpu"):
+        assert np.array_equal(NeuralRisk(members=1).fit(cohort[COLUMNS], cohort.death).predict_proba(cohort), plain)
+
+
 def test_a_perfect_predictor_or_a_typing_error_makes_no_risk_certain():
     X = pd.DataFrame({"marker": [0, 1] * 20, "age": np.arange(40.0)})
     model = NeuralRisk().fit(X, X.marker)
@@ -158,7 +181,7 @@ def test_training_stops_early_and_keeps_its_best_weights(cohort):
 
 def test_with_nothing_to_learn_everyone_gets_the_event_rate():
     X, y = np.ones((100, 2)), np.arange(100) < 30
-    with pytest.warns(DataWarning, match="never did better"):
+    with pytest.warns(DataWarning, match="never did clearly better"):
         assert NeuralRisk().fit(X, y).predict_proba(X)[:, 1] == pytest.approx(0.3, abs=0.005)
 
 

@@ -68,7 +68,17 @@ def test_the_report_draws_the_network_s_own_risks(cohort, tmp_path):
 
 
 def test_a_network_that_learns_nothing_is_reported(cohort):
-    assert warned(quick(cohort, model="neural:learning_rate=1e-9"), "saved network never did better")
+    found = quick(cohort, model="neural:learning_rate=1e-9")
+    assert warned(found, "saved network never did clearly better")
+    assert found.verdict.beats.short == "No"
+    assert "Training never did clearly better" in found._page.html
+
+
+def test_a_spec_takes_lists_and_says_which_outcome_a_setting_is_for(cohort):
+    found = timed(timed_cohort(), model="Neural:bins=[0, 200,400, 2000],Members=1,head=Cox")
+    assert found.model.cuts_[:3].tolist() == [0, 200, 400]
+    with pytest.raises(soundrisk.DataError, match=r"'head' here.*with --time"):
+        quick(cohort, model="neural:head=deephit")
 
 
 @pytest.mark.parametrize("head", ["hazard", "drsa", "deephit", "cox"])

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -40,8 +41,11 @@ class RiskModel(BaseEstimator):
 
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self, "conventions_")
+        return self.outputs(self._table(X), self.conventions_.rules)
+
+    def _table(self, X: Any) -> pd.DataFrame:
         names, needed = [it.name for it in self.predictors_], [it.name for it in self.predictors_ if it.terms]
-        return self.outputs(inputs.new_table(self, X, names, needed), self.conventions_.rules)
+        return inputs.new_table(self, X, names, needed)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as scikit-learn asks."""
@@ -61,6 +65,30 @@ class RiskModel(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
+        return tags
+
+
+class YesNoModel(ClassifierMixin, RiskModel):
+    """Risks from the log-odds that `decision_function` gives. Any keywords go to that."""
+
+    classes_: np.ndarray
+
+    def decision_function(self, X: Any) -> Floats:
+        """The log-odds of the event. Named columns may come in any order, and others are ignored."""
+        return self._outputs(X)
+
+    def predict_proba(self, X: Any, **more: Any) -> Floats:
+        """A row for each patient: the probability of no event, and the risk."""
+        return expit(np.outer(self.decision_function(X, **more), [-1, 1]))
+
+    def predict(self, X: Any, **more: Any) -> np.ndarray:
+        """The likelier label. Clinical decisions rarely turn at 50%: use `predict_proba`."""
+        event = self.decision_function(X, **more) > 0
+        return self.classes_[event.astype(int)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
         return tags
 
 

@@ -99,7 +99,7 @@ def per_row(values: Any, rows: int, name: str, default: float) -> Floats:
     return np.full(rows, numbers)
 
 
-def groups(labels: Any, X: pd.DataFrame, name: str) -> Ints | None:
+def groups(labels: Any, X: Any, name: str) -> Ints | None:
     """Each row's patient or site as a number, in the order of their first rows."""
     if labels is None:
         return None

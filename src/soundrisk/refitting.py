@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from soundrisk.arrays import Floats, Ints
+from soundrisk.errors import FitError
 
-NOTHING_LEARNT = "never did better on the patients set aside than it began, so it gives everyone the same risk."
+NOTHING_LEARNT = "never did clearly better on the patients set aside than it began, so it gives everyone the same risk."
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,24 @@ class Learning:
     training: Floats
     aside: Floats
     best: int  # the check whose weights were kept
+    cut_short: bool = False  # by the limit on the epochs
+
+
+@dataclass(frozen=True)
+class Robustness:
+    """What a robust objective did.
+
+    A penalty's `path` has a row for each strength: the strength; the sites' disagreement on the training rows and on
+    those set aside; and on the latter the loss and the worst site's, as shares of the loss without predictors.
+    """
+
+    objective: str
+    training: str = ""
+    path: list[list[float]] = field(default_factory=list)
+    chosen: int = 0
+    by_rule: bool = True  # and not by the user
+    columns: list[str] = field(default_factory=list)  # that `stable` left out
+    mixes: int = 0  # that it balanced
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,15 @@ class Refit:
     equation: Any = None  # of a linear model
     separated: Any = None  # how, if maximum likelihood had to be stopped
     learning: Learning | None = None
+    robustness: Robustness | None = None
+
+
+def check_outcomes(outcome: Floats | Ints, *, timed: bool) -> None:
+    """That a model can be fitted to these training rows. The event is 1."""
+    if not timed and outcome.min() == outcome.max():
+        raise FitError("The training rows hold only one class of outcome.")
+    if not (outcome == 1).any():
+        raise FitError("The training rows hold no event.")
 
 
 class Refitter(Protocol):

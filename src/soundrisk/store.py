@@ -103,7 +103,8 @@ def _rebuild(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Any
     conventions = description["conventions"]
     rules = {name: Rule(**rule) for name, rule in conventions.pop("rules").items()}
     model.conventions_ = Conventions(**conventions, rules=rules)
-    note_columns(model, [part.name for part in predictors], named=description["named_columns"])
+    if predictors:
+        note_columns(model, [part.name for part in predictors], named=description["named_columns"])
     return model
 
 

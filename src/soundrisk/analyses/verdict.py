@@ -16,6 +16,7 @@ from soundrisk.text import count
 from soundrisk.validation import Figure, Scores, differences
 
 Tone = Literal["good", "mixed", "bad"]
+ROUNDING = 1e-5  # in the log-loss: a fit that learnt nothing is not exactly the event rate
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,14 @@ def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str
     plain = "giving every patient the average risk of the training patients"
     wins = sum(gain > 0 for gain in gains.values())
     tally = f" It did better at {wins} of the {count(len(gains), 'site')} compared." * bool(gains)
-    if difference.estimate + Z95 * difference.se * inflation**0.5 < 0:
+    if difference.estimate + Z95 * difference.se * inflation**0.5 < -ROUNDING:
         # A few sites' event rates can line up with their patients' mean values by luck, however many the patients.
         within = scores.overall.get(f"{scores.measure}_within_site")
-        if within and within.estimate - Z95 * within.se * inflation**0.5 <= 0.5:
+        if within and within.known and not within.estimate - Z95 * within.se * inflation**0.5 > 0.5:
             detail = f"It gained over {plain}, but within a site it ranked patients no better than chance.{tally}"
             return Answer(question, "mixed", "Not clearly", detail)
         return Answer(question, "good", "Yes", f"Its risks were more accurate than {plain}.{tally}")
-    if difference.estimate < -1e-9:
+    if difference.estimate < -ROUNDING:
         return Answer(question, "mixed", "Not clearly", f"Its small gain over {plain} could be chance.{tally}")
     return Answer(question, "bad", "No", f"Its risks were no more accurate than {plain}.{tally}")
 

@@ -1,6 +1,6 @@
 """A table as a network's input: each column in a few numbers of unit size."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,12 +14,13 @@ from soundrisk.design.matrix import Coded, Recipe, check_size, learn_predictor
 from soundrisk.design.predictors import Numeric, Predictor
 
 RANKS = 32  # points of the curve from a value to its rank
+LONGEST, BEND = 3.0, 0.3  # the step of a 0/1 input, and the SD of a bend
 _RECIPE = Recipe(splines=False, indicators=True, reference=False)
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Of one predictor. Its inputs are (terms − `centre`) × `factor`. With `knots`, the last term is its rank."""
+    """One predictor's inputs are (terms − `centre`) × `factor`. With `knots`, the last two are its rank and a bend."""
 
     centre: Sequence[float]
     factor: Sequence[float]
@@ -29,7 +30,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Features:
-    """The terms of a linear model without splines, and each number's rank, which tames a skewed one.
+    """The terms of a linear model without splines, each number's rank, which tames a skewed one, and its bend.
 
     A number outside the training range counts as the nearer end, so that no typing error can make a risk certain.
     """
@@ -38,11 +39,12 @@ class Features:
     scales: Sequence[Scale]
 
     @classmethod
-    def learn(cls, columns: Sequence[Coded], rows: Ints, weight: Floats) -> Self:
-        """From these rows alone."""
+    def learn(cls, columns: Sequence[Coded], rows: Ints, weight: Floats, without: Collection[str] = ()) -> Self:
+        """From these rows alone. The columns named in `without` get no inputs."""
         predictors, scales = [], []
         for column in columns:
             predictor, _, counts = learn_predictor(column, rows, weight, _RECIPE)
+            predictor = type(predictor)(column.name) if column.name in without else predictor
             predictors.append(predictor)
             scales.append(_scale(predictor, column.values, counts))
         found = cls(predictors, scales)
@@ -77,7 +79,10 @@ def _terms(predictor: Predictor, values: Any, knots: Any, ranks: Any) -> Floats:
     if not (isinstance(predictor, Numeric) and predictor.varies):
         return predictor.basis(values)
     terms = predictor.basis(np.clip(values, predictor.low, predictor.high))
-    return np.vstack([terms, np.interp(terms[0], knots, ranks)]) if len(knots) else terms
+    if not len(knots):
+        return terms
+    rank = np.interp(terms[0], knots, ranks) - 0.5
+    return np.vstack([terms, rank, rank * rank])
 
 
 def _scale(predictor: Predictor, values: Any, counts: Floats) -> Scale:
@@ -91,9 +96,10 @@ def _scale(predictor: Predictor, values: Any, counts: Floats) -> Scale:
         predictor, values[seen] if isinstance(values, np.ndarray) else [values[it] for it in seen], knots, ranks
     )
     share = counts[seen] / counts[seen].sum()
-    centre, factor = terms @ share, np.ones(len(terms))
+    centre = terms @ share
+    sd = np.sqrt((terms - centre[:, None]) ** 2 @ share)
+    # Each input gets an SD of ½, unless that would take a rare level's step past LONGEST.
+    factor = 1 / np.maximum(2 * sd, np.maximum(np.ptp(terms, axis=1) / LONGEST, 1e-300))
     if len(knots):
-        factor[[0, -1]] = 0.5 / np.sqrt((terms[[0, -1]] - centre[[0, -1], None]) ** 2 @ share)
-    elif isinstance(predictor, Numeric) and predictor.varies:
-        factor[0] = 1 / np.ptp(terms[0])
+        factor[[0, -2, -1]] = np.array([0.5, 0.5, BEND]) / np.maximum(sd[[0, -2, -1]], [1e-300, 0.01, 0.01])
     return Scale(centre.tolist(), factor.tolist(), knots.tolist(), ranks.tolist())

@@ -15,6 +15,8 @@ HALVINGS = 4
 FEWEST_FIRST = 5  # events, in a first bin that comes of halving
 EXPOSURES = ("fraction", "count", "drop")
 
+Cells = tuple[Ints, Floats, Flags]  # from `Grid.last_cells`
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -66,7 +68,7 @@ class Grid:
         width = np.diff(self.cuts)[bins]
         return bins, np.minimum(np.divide(time - self.cuts[bins], width, out=np.ones(len(time)), where=width > 0), 1)
 
-    def last_cells(self, followup: Followup, cause: int, exposure: str) -> tuple[Ints, Floats, Flags]:
+    def last_cells(self, followup: Followup, cause: int, exposure: str) -> Cells:
         """Each patient's last bin, their weight in it, and whether they had the event there. Earlier bins weigh 1.
 
         A competing event counts for half its bin wherever it falls. The causes' hazards then add up to the life
@@ -85,6 +87,11 @@ def cells(bins: Ints, share: Floats, event: Flags, weight: Floats) -> tuple[Flag
     y, weights = np.zeros((len(numbers), len(bins)), dtype=bool), (numbers < bins) * weight
     y[bins, patients], weights[bins, patients] = event, share * weight
     return y, weights
+
+
+def some_cells(last: Cells, rows: Ints) -> Cells:
+    """The last cells of these patients."""
+    return last[0][rows], last[1][rows], last[2][rows]
 
 
 def life_table(bins: Ints, share: Floats, event: Flags, weight: Floats, count: int) -> Floats:

@@ -11,11 +11,10 @@ from soundrisk.design import Coded, Design, Equation, Group, Recipe
 from soundrisk.design.grid import Grid, cells, life_table
 from soundrisk.design.hazards import LINKS, Hazards
 from soundrisk.design.matrix import check_size, unseen_levels
-from soundrisk.errors import FitError
 from soundrisk.followup import Followup
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.unshrunk_hazards import HazardSample, UnshrunkHazards, term_names
-from soundrisk.refitting import Refit
+from soundrisk.refitting import Refit, check_outcomes
 from soundrisk.solver.newton import TOLERANCE, Likelihood, summed
 from soundrisk.solver.periods import Periods
 
@@ -97,8 +96,7 @@ class HazardProblem:
     ) -> HazardFit:
         """One fit for each cause, or for the first `causes`. Unless `ordered`, the rows are sorted by time."""
         settings, followup = self.settings, self.followup[rows]
-        if not (followup.cause == 1).any():
-            raise FitError("The training rows hold no event.")
+        check_outcomes(followup.cause, timed=True)
         grid = Grid.learn(followup, weight, settings.bins, settings.horizons)
         used = np.flatnonzero(
             (followup.time > 0) | (followup.cause > 0) | (grid.cuts[1] == 0)

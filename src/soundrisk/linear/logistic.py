@@ -4,21 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs, outcomes
 from soundrisk.arrays import Floats
 from soundrisk.design import INTERCEPT, design_of
 from soundrisk.errors import DataError
+from soundrisk.estimators import YesNoModel
 from soundrisk.linear.base import LinearModel
 from soundrisk.linear.problem import Problem, fit
 from soundrisk.linear.unshrunk import Unshrunk
 
 
-class LogisticRisk(ClassifierMixin, LinearModel):
+class LogisticRisk(YesNoModel, LinearModel):
     """Logistic regression for risks that hold in new patients.
 
     It takes a DataFrame as it comes, with text and gaps, and learns fills, knots, levels and penalties in `fit`.
@@ -86,16 +84,6 @@ class LogisticRisk(ClassifierMixin, LinearModel):
         linear = self._outputs(X)
         return linear + inputs.per_row(offset, len(linear), "offset", 0.0)
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
-        """A row for each patient: the probability of no event, and the risk."""
-        log_odds = self.decision_function(X, offset=offset)
-        return expit(np.column_stack([-log_odds, log_odds]))
-
-    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The likelier label. Clinical decisions rarely turn at 50%: use `predict_proba`."""
-        event = self.decision_function(X, offset=offset) > 0
-        return self.classes_[event.astype(int)]
-
     def summary(self) -> pd.DataFrame:
         """The coefficients in the user's units, with 95% profile-likelihood limits and likelihood-ratio tests.
 
@@ -122,8 +110,3 @@ class LogisticRisk(ClassifierMixin, LinearModel):
 
     def _reread(self, unshrunk: list[Unshrunk]) -> None:
         self.equation_ = unshrunk[0].equation
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

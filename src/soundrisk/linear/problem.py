@@ -10,11 +10,10 @@ from scipy.special import expit
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design import AnyDesign, Design, Equation, Recipe, encode
 from soundrisk.design.matrix import unseen_levels
-from soundrisk.errors import FitError
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.sample import Sample
 from soundrisk.linear.unshrunk import Unshrunk
-from soundrisk.refitting import Refit
+from soundrisk.refitting import Refit, check_outcomes
 from soundrisk.solver.binomial import Binomial
 
 
@@ -38,8 +37,7 @@ def fit(
     stop: bool = False,
 ) -> Fit:
     """`data` is the outcome, weight and offset of these `rows`. Single fits and validation's refits both come here."""
-    if data[0].min() == data[0].max():
-        raise FitError("The training rows hold only one class of outcome.")
+    check_outcomes(data[0], timed=False)
     if method == "ridge":
         likelihood = Binomial(design.matrix, *data, rough=True)
         ridge = fit_ridge(likelihood, design.names, design.groups, likelihood.start(), start)

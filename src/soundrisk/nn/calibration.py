@@ -7,8 +7,8 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from soundrisk.arrays import Flags, Floats, Ints
-from soundrisk.design.grid import life_table
+from soundrisk.arrays import Floats
+from soundrisk.design.grid import Cells, life_table, some_cells
 from soundrisk.design.hazards import LINKS
 from soundrisk.nn.network import Network
 from soundrisk.nn.splitting import Split
@@ -17,7 +17,6 @@ from soundrisk.solver.newton import Point, maximise
 # Standard deviations of normal priors. That of the intercepts only keeps a bin without events finite.
 INTERCEPT, SLOPE = 20.0, 0.5
 DOUBT = 1.0  # patients
-Cells = tuple[Ints, Floats, Flags]  # from `Grid.last_cells`
 
 
 def calibrate(
@@ -33,7 +32,7 @@ def calibrate(
     for cause, (bins, share, event) in enumerate(last):
         line = np.array([LINKS[link].link(life_table(bins, share, event, weight, len(trend))), np.ones(len(trend))])
         if slopes:
-            own = bins[aside], share[aside], event[aside]
+            own = some_cells((bins, share, event), aside)
             line = _fit(link, held_out[:, cause], own, weight[aside], line, changes, doubt=DOUBT)
         found.append(_fit(link, everyone[:, cause], (bins, share, event), weight, line, changes[:, :0]))
     intercept, slope = np.stack(found, axis=1)

@@ -1,13 +1,48 @@
-"""From a patient's inputs to features."""
+"""From a patient's inputs to features. Those for a whole ensemble take and give (members, patients, ...)."""
 
-from torch import nn
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
 
 from soundrisk.nn.layers import Dense, Dropout
 
+SIDE = 7  # pixels, to which the convolutions shrink an image
 
-def mlp(members: int, inputs: int, width: int, depth: int, dropout: float) -> nn.Module:
-    """`depth` layers of `width` units."""
+
+def batched_mlp(members: int, inputs: int, width: int, depth: int, dropout: float) -> nn.Module:
+    """`depth` layers of `width` units, for all the members at once."""
     layers = nn.Sequential()
     for before in [inputs] + [width] * (depth - 1):
         layers.extend([Dense(members, before, width), nn.SiLU(), Dropout(dropout)])
     return layers
+
+
+def mlp(inputs: int, width: int, depth: int, dropout: float) -> nn.Module:
+    """The same for one member."""
+    return nn.Sequential(nn.Unflatten(0, (1, -1)), batched_mlp(1, inputs, width, depth, dropout), nn.Flatten(0, 1))
+
+
+def cnn(shape: Sequence[int], channels: int, width: int, depth: int, dropout: float) -> nn.Module:
+    """Convolutions that each halve the sides, at least `depth` of them, and then a layer of `width` units."""
+    layers, (before, height, breadth) = nn.Sequential(), shape
+    while len(layers) < 2 * depth or max(height, breadth) > SIDE:
+        size = 3 if layers else 5
+        layers.extend([nn.Conv2d(before, channels, size, 2, size // 2), nn.ReLU(inplace=True)])
+        before, channels, height, breadth = channels, min(2 * channels, 128), (height + 1) // 2, (breadth + 1) // 2
+    layers.extend([nn.Flatten(), Dropout(dropout), nn.Linear(before * height * breadth, width), nn.ReLU()])
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            nn.init.xavier_uniform_(layer.weight)
+    return layers
+
+
+class Each(nn.Module):
+    """An encoder of its own for each member."""
+
+    def __init__(self, encoders: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(encoders)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([encoder(own) for encoder, own in zip(self.members, x, strict=True)])

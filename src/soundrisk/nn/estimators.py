@@ -2,51 +2,44 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs, outcomes
-from soundrisk.arrays import Floats
-from soundrisk.columns import Conventions, Predictors, Rule
+from soundrisk.arrays import Floats, Ints
+from soundrisk.columns import Conventions, Rule
 from soundrisk.design import Predictor, encode
+from soundrisk.design.features import Features
 from soundrisk.design.grid import check_bins
 from soundrisk.errors import DataError, DataWarning
-from soundrisk.estimators import RiskModel, SurvivalModel
+from soundrisk.estimators import RiskModel, SurvivalModel, YesNoModel
 from soundrisk.followup import Followup
 from soundrisk.nn import devices
 from soundrisk.nn.heads import HEADS, Loss
+from soundrisk.nn.images import Pixels, as_images, is_images
 from soundrisk.nn.network import Blueprint
-from soundrisk.nn.problem import NeuralProblem, Settings, Trained
-from soundrisk.refitting import NOTHING_LEARNT
+from soundrisk.nn.problem import NeuralProblem
+from soundrisk.nn.robust import OBJECTIVES, REFIT
+from soundrisk.nn.settings import Settings, number
+from soundrisk.nn.trained import Trained
+from soundrisk.refitting import NOTHING_LEARNT, Robustness
 
 
 class NeuralModel(RiskModel):
     """The settings that both estimators have, and their way to a fit."""
 
     KIND, BEYOND_RANGE = "neural", "a number counts as the nearer end of that range"
-    members: int
-    width: int
-    depth: int
-    dropout: float | str
-    learning_rate: float
-    weight_decay: float | str
-    batch_size: int | str
-    epochs: int
-    recalibrate: bool | str
+    objective: str
+    training: str
     device: str
-    random_state: int | None
-    progress: bool
     trained_: Trained
 
     @property
     def predictors_(self) -> Sequence[Predictor]:
-        return self.trained_.features.predictors
+        return self.trained_.inputs.predictors
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -56,58 +49,122 @@ class NeuralModel(RiskModel):
         return pd.DataFrame({"epoch": curve.epochs, "training": curve.training, "aside": curve.aside, "kept": kept})
 
     @property
+    def robustness_(self) -> Robustness | None:
+        """What the objective did: a penalty's path, or the shortcuts that `stable` found."""
+        return self.trained_.robustness
+
+    @property
     def recalibrated(self) -> bool:
         """`recalibrate`, with "auto" resolved."""
         return self._switch("recalibrate", getattr(self, "loss", "nll") != "ce")
 
-    def outputs(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
-        return self.trained_.outputs(self.trained_.features(table, rules))
+    def module_use(self, X: Any) -> np.ndarray:
+        """Patients by modules: whether the first member has that module among its top k for that patient."""
+        x = self._inputs(X)
+        if not self.trained_.network.modular:
+            raise DataError("This network has no modules. Fit one with modules=3, say.")
+        return self.trained_.chosen_modules(x, self.device)
 
-    def _train(self, table: Predictors, problem: NeuralProblem, weight: Floats) -> None:
-        self.trained_ = problem.fit(np.flatnonzero(weight), weight[weight > 0])
+    def outputs(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
+        assert isinstance(self.trained_.inputs, Features)
+        return self._shaped(self.trained_.outputs(self.trained_.inputs(table, rules)))
+
+    def _outputs(self, X: Any) -> Floats:
+        x = self._inputs(X)
+        return self._shaped(self.trained_.outputs(x, self.device))
+
+    def _shaped(self, outputs: Floats) -> Floats:
+        return outputs if isinstance(self, SurvivalModel) else outputs[0, 0]
+
+    def _inputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "conventions_")
+        read = self.trained_.inputs
+        return read(X) if isinstance(read, Pixels) else read(self._table(X), self.conventions_.rules)
+
+    def _read(self, X: Any, y: Any) -> Any:
+        """The training images, or the training table under text names."""
+        outcomes.same_patients(y, X, "X and y")
+        if is_images(X):
+            for name in "n_features_in_", "feature_names_in_":
+                self.__dict__.pop(name, None)
+            return as_images(X)
+        table = inputs.training_table(X)
         inputs.note_columns(self, table.names, named=table.named)
+        return table.frame()
+
+    def _train(self, problem: NeuralProblem, weight: Floats) -> None:
+        self.trained_ = problem.fit(np.flatnonzero(weight), weight[weight > 0])
         self.conventions_ = Conventions()
         if not self.trained_.learning.best:
             warnings.warn(f"The network {NOTHING_LEARNT}", DataWarning, stacklevel=3)
 
-    def _problem(self, X: pd.DataFrame, followup: Followup, patient: Any, head: str, **timed: Any) -> NeuralProblem:
+    def _problem(self, X: Any, followup: Followup, site: Any, patient: Any, head: str, **timed: Any) -> NeuralProblem:
         """`timed` holds the settings that only a time-to-event outcome has."""
         devices.choose(self.device, large=False)
         settings = Settings(
-            blueprint=Blueprint(
-                self._number("members", 1, 100), self._number("width", 1, 4096), self._number("depth", 1, 20), head
-            ),
-            dropout=self._number("dropout", 0.0, 0.9, "auto"),
-            learning_rate=self._number("learning_rate", 1e-9, np.inf),
-            weight_decay=self._number("weight_decay", 0.0, 100, "auto"),
-            batch_size=self._number("batch_size", 2, 100_000, "auto"),
-            epochs=self._number("epochs", 1, 100_000),
+            blueprint=self._blueprint(head, images=is_images(X)),
+            objective=self._choice("objective", OBJECTIVES),
+            penalty=number(self, "penalty", 1e-9, 1e8, "auto"),
+            end_to_end=self._choice("training", ("auto", "refit", "end_to_end")) == "end_to_end",
+            dropout=number(self, "dropout", 0.0, 0.9, "auto"),
+            learning_rate=number(self, "learning_rate", 1e-9, np.inf, "auto"),
+            weight_decay=number(self, "weight_decay", 0.0, 100, "auto"),
+            batch_size=number(self, "batch_size", 2, 100_000, "auto"),
+            epochs=number(self, "epochs", 1, 100_000),
             recalibrate=self.recalibrated,
             device=self.device,
-            seed=self._number("random_state", 0, 2**63, None) or 0,
+            seed=number(self, "random_state", 0, 2**63, None) or 0,
             progress=self._switch("progress", True),
             **timed,
         )
-        columns = [encode(name, X[name]) for name in X.columns]
-        return NeuralProblem(columns, followup, inputs.groups(patient, X, "patient"), settings)
+        sites = None if self.objective == "erm" else inputs.groups(site, X, "site")
+        self._check_objective(settings, sites)
+        source = X if is_images(X) else [encode(name, X[name]) for name in X.columns]
+        return NeuralProblem(source, followup, sites, inputs.groups(patient, X, "patient"), settings)
 
-    def _number(self, name: str, low: float, high: float, *unset: Any) -> Any:
-        """A setting within its limits, and whole if `low` is. It is None if it has the value `unset`."""
-        value, whole = getattr(self, name), isinstance(low, int)
-        if isinstance(value, str | None) and value in unset:
-            return None
-        if isinstance(value, bool) or not (isinstance(value, Integral if whole else Real) and low <= value <= high):  # type: ignore[operator]
-            limits = f"from {low:g} to {high:,}" if high < 1e9 else f"of {low:g} or more"
-            raise DataError(f"{name} should be a {'whole ' * whole}number {limits}, not {value!r}.")
-        return int(value) if whole else float(value)  # type: ignore[call-overload]
+    def _blueprint(self, head: str, *, images: bool) -> Blueprint:
+        if (encoder := self._choice("encoder", ("auto", "mlp", "cnn"))) == ("mlp" if images else "cnn"):
+            wanted = "a table" if images else "an array of images, as (patients, channels, height, width)"
+            raise DataError(f"The {encoder} encoder takes {wanted}. Leave encoder at 'auto'.")
+        modules = number(self, "modules", 1, 32)
+        top_k = number(self, "top_k", 1, 32)
+        if top_k > modules:
+            raise DataError(f"top_k is {top_k}, but modules is {modules}. Set modules to {top_k} or more.")
+        members = number(self, "members", 1, 100, "auto") or (1 if images or modules > 1 else 5)
+        return Blueprint(members, number(self, "width", 1, 4096), number(self, "depth", 1, 20), head, modules, top_k)
+
+    def _check_objective(self, settings: Settings, sites: Ints | None) -> None:
+        if self.objective in ("erm", "stable") and (settings.penalty or self.training != "auto"):
+            raise DataError(
+                f"The objective '{self.objective}' has no penalty, so penalty and training would do nothing. Drop "
+                "them, or choose irm, vrex or groupdro."
+            )
+        if self.objective != "erm" and (sites is None or not sites.any()):
+            raise DataError(
+                f"The objective '{self.objective}' compares sites, and was given {'none' if sites is None else 'one'}. "
+                "Pass each row's site to fit, as site=..., with two sites or more."
+            )
+        if self.objective in REFIT and settings.loss != Loss() and not settings.end_to_end:
+            raise DataError(
+                "The refit of the last layer uses the plain likelihood. For another loss, set training='end_to_end'."
+            )
 
 
-class NeuralRisk(ClassifierMixin, NeuralModel):
-    """An ensemble of small networks for a yes/no outcome. It takes a DataFrame as it comes, with text and gaps.
+class NeuralRisk(YesNoModel, NeuralModel):
+    """An ensemble of small networks for a yes/no outcome.
+
+    X is a DataFrame as it comes, with text and gaps, or an array of images as (patients, channels, height, width).
 
     Parameters
     ----------
-    members : int
+    encoder : {"auto", "mlp", "cnn"}
+        For a table and for images. "auto" goes by X.
+    modules, top_k : int
+        With several modules, the encoder is a `ModularEncoder` of so many of its kind.
+    objective : {"erm", "irm", "vrex", "groupdro", "stable"}
+        The plain mean loss, or one that is robust to shortcuts and needs `site`. See docs/shortcuts.md.
+    penalty, training : the strength of irm, vrex or groupdro, and whether to "refit" the last layer or go "end_to_end".
+    members : "auto" or int
         Networks trained at once and averaged. Each sets other patients aside, for early stopping and recalibration.
     width, depth : the units in a hidden layer, and the number of such layers.
     dropout, learning_rate, weight_decay, batch_size : for training by AdamW. "auto" goes by the number of rows.
@@ -122,17 +179,23 @@ class NeuralRisk(ClassifierMixin, NeuralModel):
     Attributes
     ----------
     classes_ : the two labels; the second is the event.
-    history_ : the learning curve.
+    history_, robustness_ : the learning curve, and what a robust objective did.
     """
 
     def __init__(
         self,
         *,
-        members: int = 5,
+        encoder: str = "auto",
+        modules: int = 1,
+        top_k: int = 1,
+        objective: str = "erm",
+        penalty: float | str = "auto",
+        training: str = "auto",
+        members: int | str = "auto",
         width: int = 64,
         depth: int = 2,
         dropout: float | str = "auto",
-        learning_rate: float = 0.01,
+        learning_rate: float | str = "auto",
         weight_decay: float | str = "auto",
         batch_size: int | str = "auto",
         epochs: int = 500,
@@ -145,40 +208,17 @@ class NeuralRisk(ClassifierMixin, NeuralModel):
 
     def fit(self, X: Any, y: Any, *, site: Any = None, sample_weight: Any = None, patient: Any = None) -> Self:
         """Train the network. If a patient has several rows, give each row's `patient`, so that they stay together."""
-        table = inputs.training_table(X)
-        classes, outcome = inputs.two_classes(y, table.rows)
-        outcomes.same_patients(y, X, "X and y")
-        weight = inputs.frequencies(sample_weight, table.rows)
-        self._train(table, self.refitter(table.frame(), outcome, site, patient=patient), weight)
+        X = self._read(X, y)
+        classes, outcome = inputs.two_classes(y, len(X))
+        self._train(self.refitter(X, outcome, site, patient=patient), inputs.frequencies(sample_weight, len(X)))
         self.classes_ = classes
         return self
 
     def refitter(
-        self, X: pd.DataFrame, y: Floats, site: Any = None, *, patient: Any = None, compared: bool = False
+        self, X: Any, y: Floats, site: Any = None, *, patient: Any = None, compared: bool = False
     ) -> NeuralProblem:
         """For validation: these settings bound to one table, whose columns are then coded only once."""
-        return self._problem(X, Followup(np.ones(len(y)), y.astype(np.intp)), patient, "hazard")
-
-    def outputs(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
-        return super().outputs(table, rules)[0, 0]
-
-    def decision_function(self, X: Any) -> Floats:
-        """The log-odds of the event. Named columns may come in any order, and others are ignored."""
-        return self._outputs(X)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """A row for each patient: the probability of no event, and the risk."""
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likelier label. Clinical decisions rarely turn at 50%: use `predict_proba`."""
-        event = self.decision_function(X) > 0
-        return self.classes_[event.astype(int)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        return self._problem(X, Followup(np.ones(len(y)), y.astype(np.intp)), site, patient, "hazard")
 
 
 class NeuralSurvival(SurvivalModel, NeuralModel):
@@ -201,7 +241,7 @@ class NeuralSurvival(SurvivalModel, NeuralModel):
     Attributes
     ----------
     cuts_, horizon_ : as in `LinearSurvival`.
-    history_ : the learning curve.
+    history_, robustness_ : the learning curve, and what a robust objective did.
     """
 
     head: str
@@ -218,11 +258,17 @@ class NeuralSurvival(SurvivalModel, NeuralModel):
         ranking: float = 0.0,
         bins: int | Sequence[float] = 20,
         horizon: float | Sequence[float] | None = None,
-        members: int = 5,
+        encoder: str = "auto",
+        modules: int = 1,
+        top_k: int = 1,
+        objective: str = "erm",
+        penalty: float | str = "auto",
+        training: str = "auto",
+        members: int | str = "auto",
         width: int = 64,
         depth: int = 2,
         dropout: float | str = "auto",
-        learning_rate: float = 0.01,
+        learning_rate: float | str = "auto",
         weight_decay: float | str = "auto",
         batch_size: int | str = "auto",
         epochs: int = 500,
@@ -235,23 +281,21 @@ class NeuralSurvival(SurvivalModel, NeuralModel):
 
     def fit(self, X: Any, y: Any, *, site: Any = None, sample_weight: Any = None, patient: Any = None) -> Self:
         """Train the network. If a patient has several rows, give each row's `patient`, so that they stay together."""
-        table = inputs.training_table(X)
-        outcomes.same_patients(y, X, "X and y")
-        problem = self.refitter(table.frame(), y, site, patient=patient)
-        self._train(table, problem, weight := inputs.frequencies(sample_weight, table.rows))
+        problem = self.refitter(self._read(X, y), y, site, patient=patient)
+        self._train(problem, weight := inputs.frequencies(sample_weight, len(problem.followup)))
         self._adopt(self.trained_.hazards, problem.followup, weight)
         return self
 
     def refitter(
-        self, X: pd.DataFrame, y: Any, site: Any = None, *, patient: Any = None, compared: bool = False
+        self, X: Any, y: Any, site: Any = None, *, patient: Any = None, compared: bool = False
     ) -> NeuralProblem:
         """For validation, as in `NeuralRisk`."""
         check_bins(self.bins)
         head = self._choice("head", HEADS)
-        loss = Loss(self._choice("loss", ("nll", "ce")), *(self._number(it, 0.0, 0.99) for it in ("alpha", "ranking")))
+        loss = Loss(self._choice("loss", ("nll", "ce")), *(number(self, it, 0.0, 0.99) for it in ("alpha", "ranking")))
         if head == "cox" and loss != Loss():
             raise DataError("The cox head has a loss of its own, so it takes no loss, alpha or ranking. Drop them.")
         if loss.loss == "ce" and self.recalibrated:
             raise DataError("loss='ce' is there to show its bias, so it is never recalibrated. Use loss='nll'.")
         followup = self._followup(y, len(X))
-        return self._problem(X, followup, patient, head, loss=loss, bins=self.bins, horizons=self._horizons())
+        return self._problem(X, followup, site, patient, head, loss=loss, bins=self.bins, horizons=self._horizons())

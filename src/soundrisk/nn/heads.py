@@ -4,14 +4,14 @@ A head's outputs are (members, patients, causes, bins), or for Cox's one score f
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints
 from soundrisk.design.grid import Grid
 from soundrisk.followup import Followup
 from soundrisk.nn import losses
@@ -30,11 +30,16 @@ class Outcomes(NamedTuple):
     exposure: Tensor
     order: Tensor
     weight: Tensor
+    site: Tensor
 
     @classmethod
-    def of(cls, followup: Followup, weight: Floats, grid: Grid, device: torch.device) -> "Outcomes":
+    def of(cls, followup: Followup, weight: Floats, site: Ints, grid: Grid, device: torch.device) -> "Outcomes":
         """The weights get a mean of 1."""
-        others = torch.tensor(followup.place), torch.tensor(weight / weight.mean(), dtype=torch.float32)
+        others = (
+            torch.tensor(followup.place),
+            torch.tensor(weight / weight.mean(), dtype=torch.float32),
+            torch.tensor(site),
+        )
         return cls(*(part.to(device) for part in (*on_grid(followup, grid), *others)))
 
 
@@ -73,6 +78,21 @@ class Head(nn.Module):
         pairs = torch.stack([losses.ranking_loss(*member, head=self.family) for member in members])
         return torch.lerp(found, pairs, how.ranking)
 
+    def slopes(self, outputs: Tensor, along: Tensor, truth: Outcomes, how: Loss) -> Tensor:
+        """For IRM: the loss's derivative as each patient's outputs move `along`. In closed form where it has one."""
+        if (self.family, self.link, how) == ("hazard", "logit", Loss()):
+            bins, event, exposure = (part.flatten() for part in truth[:3])
+            return losses.scale_slopes(outputs.flatten(0, 1), bins, event, exposure, along.flatten(0, 1)).view_as(
+                truth.weight
+            )
+        total = (self.loss(outputs, truth, how) * truth.weight).sum()
+        return (torch.autograd.grad(total, outputs, create_graph=True)[0] * along).sum((2, 3)) / truth.weight
+
+    @property
+    def baseline(self) -> Tensor:
+        """The outputs without predictors."""
+        return self.start
+
     def hazards(self, outputs: Tensor) -> Tensor:
         """Each cause's own hazard in each bin, on the scale of `link`."""
         return outputs if self.causes == 1 else _cause_specific(outputs)
@@ -89,6 +109,17 @@ class Hazard(Head):
         shapes = np.polynomial.legendre.legvander(trend, orders[-1]) / (2 + 2 * orders)
         self.register_buffer("shapes", torch.tensor(np.kron(np.eye(causes), shapes.T), dtype=torch.float32))
         self.output = Dense(members, features, causes * len(orders), gain=0)
+
+    @classmethod
+    def linear(cls, levels: Floats, slopes: Floats, trend: Floats) -> Self:
+        """From intercepts (members, causes, bins), and each feature's level and change (members, ..., causes, 2)."""
+        members, features, causes, _ = slopes.shape
+        head, start = cls(members, features, causes, trend), levels.mean(axis=0)
+        effects = np.einsum("mfcs,sk->mfck", slopes, [np.ones(len(trend)), trend]).reshape(members, features, -1)
+        inverse = np.linalg.pinv(head.shapes.double().numpy())
+        found = {"output.weight": effects @ inverse, "output.bias": (levels - start).reshape(members, 1, -1) @ inverse}
+        head.load_state_dict({name: torch.tensor(it) for name, it in (found | {"start": start}).items()}, strict=False)
+        return head
 
     def forward(self, features: Tensor) -> Tensor:
         # The shapes go into the weights first: a product with so few outputs for each patient would be slower.
@@ -141,6 +172,19 @@ class Cox(Head):
         super().__init__(members, features, causes, trend)
         self.output = Dense(members, features, causes, gain=0)
 
+    @classmethod
+    def linear(cls, levels: Floats, slopes: Floats, trend: Floats) -> Self:
+        """As `Hazard.linear`, without the changes."""
+        members, features, causes, _ = slopes.shape
+        head, start = cls(members, features, causes, trend), levels.mean(axis=0)
+        found = {"output.weight": slopes[..., 0], "output.bias": (levels - start).mean(axis=2)[:, None], "start": start}
+        head.load_state_dict({name: torch.tensor(it) for name, it in found.items()})
+        return head
+
+    @property
+    def baseline(self) -> Tensor:
+        return torch.zeros_like(self.start[:, :1])
+
     def forward(self, features: Tensor) -> Tensor:
         return self.output(features)[..., None]
 
@@ -148,7 +192,9 @@ class Cox(Head):
         happened = truth.event[:, None] == torch.arange(1, self.causes + 1, device=outputs.device)[:, None]
         scores = outputs[..., 0].mT.float()
         order, weight = (part[:, None].expand_as(scores) for part in (truth.order, truth.weight))
-        return (losses.partial_likelihood(scores, order, weight) * happened).sum(1)
+        # Measured from scores of 0, at which an event costs 1, so that it does not grow with the batch.
+        own, plain = (losses.partial_likelihood(it, order, weight) for it in (scores, torch.zeros_like(scores)))
+        return ((own - plain + 1) * happened).sum(1)
 
     def hazards(self, outputs: Tensor) -> Tensor:
         return outputs + self.start

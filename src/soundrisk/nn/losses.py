@@ -30,7 +30,7 @@ def nll_loss(
     `exposure` is the share of the last bin for which a censored patient was followed; by default, all of it.
     Censored patients weigh 1 − `alpha`. Any alpha above 0 inflates the risks.
     """
-    return discrete(*_checked(logits, bins, event, exposure), alpha, head, "nll")
+    return discrete(*checked(logits, bins, event, exposure), alpha, head, "nll")
 
 
 def ce_loss(
@@ -46,7 +46,7 @@ def ce_loss(
 
     With `alpha`, it is 1 − alpha times that, plus alpha times the negative log-likelihood of a patient with an event.
     """
-    return discrete(*_checked(logits, bins, event, exposure), alpha, head, "ce")
+    return discrete(*checked(logits, bins, event, exposure), alpha, head, "ce")
 
 
 def incidence(logits: Tensor, *, head: str = "hazard") -> Tensor:
@@ -60,7 +60,7 @@ def ranking_loss(logits: Tensor, bins: Tensor, event: Tensor, *, sigma: float = 
     A patient with an event has Σ exp((Fⱼ − Fᵢ) / σ) / patients, over all j who outlast that bin or are censored in it,
     with F the risks by that bin. The mean is pycox's.
     """
-    logits, bins, event, _ = _checked(logits, bins, event, None)
+    logits, bins, event, _ = checked(logits, bins, event, None)
     scaled = incidence(logits, head=head) / sigma
     outlasts = torch.arange(scaled.shape[2], device=bins.device) < (bins + (event == 0))[:, None]
     others = scaled.masked_fill(~outlasts[:, None], _NOTHING).logsumexp(0)
@@ -70,7 +70,7 @@ def ranking_loss(logits: Tensor, bins: Tensor, event: Tensor, *, sigma: float = 
 
 def cox_loss(score: Tensor, time: Tensor, event: Tensor) -> Tensor:
     """Cox's negative partial log-likelihood within these patients, with Breslow's rule for ties. `event` is 0 or 1."""
-    score, time, event = _precise(score).flatten(), time.flatten(), event.flatten()
+    score, time, event = precise(score).flatten(), time.flatten(), event.flatten()
     if not len(score) == len(time) == len(event):
         raise DataError("score, time and event should each hold one number for each patient.")
     if not (((event == 0) | (event == 1)) & (time >= 0)).all():
@@ -96,7 +96,7 @@ def discrete(
     exposure = exposure.masked_fill(happened, 1)
     if _known(head) == "hazard":  # the cumulative hazard, less the event's logit
         rates = softplus(logits.squeeze(1) if logits.shape[1] == 1 else logits.logsumexp(1))
-        shares = (bins[:, None] - torch.arange(logits.shape[2], device=bins.device) + exposure[:, None]).clamp_(0, 1)
+        shares = _shares(logits, bins, exposure)
         found = torch.addcmul((rates * shares).sum(1), _own(logits, bins, event), happened, value=-1)
     else:
         by_bin = logits.squeeze(1) if logits.shape[1] == 1 else logits.logsumexp(1)
@@ -109,6 +109,14 @@ def discrete(
         by_then = log_events.masked_fill(_after(bins, log_events), _NOTHING).logsumexp(1)
         return torch.where(happened, torch.lerp(-by_then, found, alpha), (1 - alpha) * found)
     return torch.where(happened, found, (1 - alpha) * found) if alpha else found
+
+
+def scale_slopes(logits: Tensor, bins: Tensor, event: Tensor, exposure: Tensor, along: Tensor | None = None) -> Tensor:
+    """The derivative of the hazard head's `nll_loss` as the logits move `along` a direction; by default, their own."""
+    along, happened = logits if along is None else along, event > 0
+    hazards = logits.sigmoid() if logits.shape[1] == 1 else pad(logits, (0, 0, 1, 0)).softmax(1)[:, 1:]
+    expected = (hazards * along * _shares(logits, bins, exposure.masked_fill(happened, 1))[:, None]).sum((1, 2))
+    return torch.addcmul(expected, _own(along, bins, event), happened, value=-1)
 
 
 def log_probabilities(logits: Tensor, head: str) -> tuple[Tensor, Tensor]:
@@ -129,6 +137,11 @@ def _known(head: str) -> str:
     return head
 
 
+def _shares(logits: Tensor, bins: Tensor, exposure: Tensor) -> Tensor:
+    """Of each bin, for which each patient was at risk."""
+    return (bins[:, None] - torch.arange(logits.shape[2], device=bins.device) + exposure[:, None]).clamp_(0, 1)
+
+
 def _after(bins: Tensor, values: Tensor) -> Tensor:
     """Which of the values' bins come after each patient's."""
     return torch.arange(values.shape[-1], device=bins.device) > bins[:, None]
@@ -145,16 +158,16 @@ def _by_cause(logits: Tensor) -> Tensor:
         raise DataError(
             f"logits has the shape {tuple(logits.shape)}. It needs (patients, bins) or (patients, causes, bins)."
         )
-    return _precise(logits if logits.ndim == 3 else logits[:, None])
+    return precise(logits if logits.ndim == 3 else logits[:, None])
 
 
-def _checked(
+def checked(
     logits: Tensor, bins: Tensor, event: Tensor, exposure: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Flat, and whole where they count. A column of them would otherwise broadcast to a wrong loss without a word."""
     logits = _by_cause(logits)
     patients, causes, count = logits.shape
-    checked = []
+    wholes = []
     for name, given, most in ("bins", bins.flatten(), count - 1), ("event", event.flatten(), causes):
         if len(given) != patients:
             raise DataError(f"{name} has {len(given):,} values, and the logits are for {patients:,} patients.")
@@ -164,13 +177,13 @@ def _checked(
             raise DataError(
                 f"{name} holds {given[row]:g} in row {row + 1}. These logits allow whole numbers from 0 to {most}."
             )
-        checked.append(whole)
+        wholes.append(whole)
     shares = logits.new_ones(patients) if exposure is None else exposure.flatten().to(logits.dtype)
     if len(shares) != patients or not ((shares >= 0) & (shares <= 1)).all():
         raise DataError("exposure should hold a share from 0 to 1 for each patient.")
-    return logits, checked[0], checked[1], shares
+    return logits, wholes[0], wholes[1], shares
 
 
-def _precise(values: Tensor) -> Tensor:
+def precise(values: Tensor) -> Tensor:
     """Half precision would lose the small hazards in a sum."""
     return values.to(torch.promote_types(values.dtype, torch.float32))

@@ -1,6 +1,7 @@
 """From what the user names as a model to an estimator, with the validation that suits it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -102,26 +103,29 @@ def _name(model: Any) -> str:
 
 
 def _from_spec(spec: str, timed: bool) -> Any:
-    kind, _, rest = (part.strip() for part in spec.lower().partition(":"))
-    if kind not in KINDS:
+    kind, _, rest = (part.strip() for part in spec.partition(":"))
+    if kind.lower() not in KINDS:
         raise DataError(
             f"There is no model '{kind}'. Choose {listing(KINDS)}, with settings as in linear:splines=false."
         )
-    estimator = getattr(soundrisk, KINDS[kind].estimators[timed])()
+    estimator, other = (getattr(soundrisk, KINDS[kind.lower()].estimators[it])() for it in (timed, not timed))
     known = list(estimator.get_params())
-    for setting in filter(None, rest.split(",")):
-        key, equals, value = (part.strip() for part in setting.partition("="))
+    for setting in filter(None, re.split(r",(?![^\[]*\])", rest)):  # a comma within brackets belongs to a list
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        if (key := name.lower()) not in known and key in other.get_params():
+            outcome = "a yes/no outcome" if timed else "a time-to-event outcome, with --time and --horizon"
+            raise DataError(f"Model '{spec}' cannot take '{key}' here. That setting is for {outcome}.")
         if key not in known or not equals:
             raise DataError(
                 f"Model '{spec}' cannot take '{setting}'.{suggestion(key, known) * bool(equals)} "
-                f"Write SETTING=VALUE, where the settings are {listing(known)}."
+                f"Write SETTING=VALUE, where the settings are {listing(known, len(known))}."
             )
-        estimator.set_params(**{key: _value(value)})
+        estimator.set_params(**{key: value if key == "encoder" else _value(value.lower())})
     return estimator
 
 
 def _value(text: str) -> Any:
-    """True, false or a number, or else the text itself."""
+    """True, false, a number or a list, or else the text itself."""
     try:
         return json.loads(text)
     except ValueError:

@@ -58,6 +58,8 @@ def predict(
     A time-to-event model gives a row for each `horizon`; by default, for each of the study's.
     """
     fitted: Any = model if isinstance(model, RiskModel) else load(model)
+    if not fitted.predictors_:
+        raise DataError("This model takes an array of images. In Python, load it and call its own predict methods.")
     horizons = as_horizons(horizon)
     if isinstance(fitted, SurvivalModel):
         horizons = horizons or list(fitted.conventions_.horizons) or [fitted.horizon_]

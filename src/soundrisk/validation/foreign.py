@@ -12,7 +12,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import Cohort
 from soundrisk.errors import FitError
 from soundrisk.followup import TIE
-from soundrisk.refitting import Refit, Refitter
+from soundrisk.refitting import Refit, Refitter, check_outcomes
 
 
 def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) -> Any:
@@ -37,8 +37,7 @@ def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> R
     def refit(
         train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
     ) -> Refit:
-        if not cohort.y[train].any() or (times is None and cohort.y[train].all()):
-            raise FitError("The training rows hold only one class of outcome.")
+        check_outcomes(cohort.y[train], timed=times is not None)
         try:
             fitted, new = fit_clone(estimator, cohort, np.repeat(train, counts.astype(int))), cohort.X.iloc[score]
             if times is None or cohort.followup is None:

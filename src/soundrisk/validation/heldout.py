@@ -12,7 +12,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import Endpoint
 from soundrisk.errors import FitError
 from soundrisk.metrics.over_time import Curves
-from soundrisk.refitting import Learning, Refitter
+from soundrisk.refitting import Learning, Refitter, Robustness
 from soundrisk.validation.folds import Folds
 
 
@@ -27,6 +27,7 @@ class HeldOut:
     constant: dict[str, list[int]]  # the folds that a column dropped out of
     separated: dict[int, Any]  # by fold, where maximum likelihood had to be stopped
     learning: dict[int, Learning] = field(default_factory=dict)  # by fold, of a network
+    robustness: dict[int, Robustness] = field(default_factory=dict)
 
     def at(self, truth: Endpoint) -> Floats:
         """The risks that are judged against this endpoint."""
@@ -57,6 +58,7 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
     failed: dict[int, str] = {}
     separated: dict[int, Any] = {}
     learning: dict[int, Learning] = {}
+    robustness: dict[int, Robustness] = {}
     unseen: Counter[str] = Counter()
     constant: dict[str, list[int]] = {}
     for fold in progress(len(folds.names), f"{label}: folds", show_progress):
@@ -77,8 +79,10 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
             separated[fold] = found.separated
         if found.learning:
             learning[fold] = found.learning
+        if found.robustness:
+            robustness[fold] = found.robustness
         for name in found.constant:
             constant.setdefault(name, []).append(fold)
     if len(failed) == len(folds.names):
         raise FitError(f"Model '{label}' could not be fitted in any fold. {failed[0]}")
-    return HeldOut(risk, times, failed, dict(unseen), constant, separated, learning)
+    return HeldOut(risk, times, failed, dict(unseen), constant, separated, learning, robustness)

@@ -1,0 +1,26 @@
+"""The binomial likelihood cell by cell, under either link."""
+
+import numpy as np
+
+from soundrisk.arrays import Floats, Ints
+from soundrisk.design.hazards import LINKS
+
+FEWEST_EVENTS = 5  # and non-events, for a site to count by itself
+MOST_SITES = 50
+
+
+def derivatives(link: str, eta: Floats, y: np.ndarray, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each cell's weighted loss, its log-likelihood's derivative by `eta`, and its expected information."""
+    rate = LINKS[link].hazard(np.clip(eta, -30, 30 if link == "logit" else 3.4))
+    risk = -np.expm1(-rate)
+    pull = weight if link == "logit" else weight * rate / risk
+    information = pull * (1 - risk) * (risk if link == "logit" else rate)
+    return weight * np.where(y, -np.log(risk), rate), pull * (y - risk), information
+
+
+def large_sites(site: Ints, event: np.ndarray) -> Ints:
+    """The sites with enough of both outcomes; of very many, those with the most."""
+    events = np.bincount(site, event)
+    scarcer = np.minimum(events, np.bincount(site) - events)
+    largest = np.argsort(-scarcer, kind="stable")[:MOST_SITES]
+    return np.sort(largest[scarcer[largest] >= FEWEST_EVENTS])
