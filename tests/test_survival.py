@@ -260,5 +260,5 @@ def test_rare_groups_with_huge_hazards_do_not_let_the_penalty_vanish():
 
     X, y = public("hdfail")
     rows = np.random.default_rng(0).choice(len(X), 6000, replace=False)
-    risk = LinearSurvival().fit(X.iloc[rows], y[rows].portable()).predict_risk(X.iloc[rows], 5000)[:, 0]
-    assert metrics.concordance(y[rows], risk, horizon=5000, ci=False).estimate > 0.75
+    risk = LinearSurvival().fit(X.iloc[rows], y[rows].portable()).predict_risk(X.iloc[rows], 2000)[:, 0]
+    assert metrics.concordance(y[rows], risk, horizon=2000, ci=False).estimate > 0.75
