@@ -79,6 +79,13 @@ def warned(study, *words):
     return any(all(word in warning for word in words) for warning in study.warnings)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SOUNDRISK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference():
     return json.loads((DATA / "validation.json").read_text())

@@ -20,6 +20,10 @@ class FitError(SoundriskError):
 class MissingExtra(ModuleNotFoundError):
     """An optional library is not installed. The message says how to get it."""
 
+    @classmethod
+    def of(cls, needer: str, library: str, extra: str) -> "MissingExtra":
+        return cls(f"{needer} {library}. In soundrisk's folder, run: pip install '.[{extra}]'", name=library)
+
 
 class DataWarning(UserWarning):
     """The work went on, after a decision about the data that the user should know of."""

@@ -35,6 +35,11 @@ class RiskModel(BaseEstimator):
         """Each column's fill, levels and training range."""
         raise NotImplementedError
 
+    @property
+    def image_column_(self) -> str | None:
+        """The column that holds the paths of images, if the model has one."""
+        return None
+
     def outputs(self, table: pd.DataFrame, rules: Mapping[str, Rule]) -> Floats:
         """The log-odds, or what `hazards_` takes, from raw columns under the predictors' names. Patients come last."""
         raise NotImplementedError
@@ -45,7 +50,8 @@ class RiskModel(BaseEstimator):
 
     def _table(self, X: Any) -> pd.DataFrame:
         names, needed = [it.name for it in self.predictors_], [it.name for it in self.predictors_ if it.terms]
-        return inputs.new_table(self, X, names, needed)
+        paths = [self.image_column_] if self.image_column_ else []
+        return inputs.new_table(self, X, names + paths, needed + paths)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as scikit-learn asks."""

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from importlib import import_module
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def model_files(model: RiskModel) -> dict[str, bytes]:
         "format": FORMAT,
         "written_by": f"soundrisk {soundrisk.__version__}",
         "estimator": name,
-        "settings": {name: np.asarray(value).tolist() for name, value in model.get_params().items()},
+        "settings": {name: _plain(value) for name, value in model.get_params().items()},
         "named_columns": hasattr(model, "feature_names_in_"),
         "predictors": [{"kind": type(part).__name__.lower(), **asdict(part)} for part in model.predictors_],
         **own,
@@ -52,6 +52,13 @@ def model_files(model: RiskModel) -> dict[str, bytes]:
     return {DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode(), WEIGHTS: weights}
 
 
+def _plain(setting: Any) -> Any:
+    """As JSON takes it. Of the user's own encoder, only the name of its class."""
+    if isinstance(setting, PathLike):
+        return fspath(setting)
+    return type(setting).__name__ if callable(setting) else np.asarray(setting).tolist()
+
+
 def save(model: RiskModel, folder: str | PathLike[str]) -> None:
     """Save a fitted estimator into a folder that holds no model yet."""
     contents = model_files(model)
@@ -61,8 +68,11 @@ def save(model: RiskModel, folder: str | PathLike[str]) -> None:
     write_folder(Path(folder), contents)
 
 
-def load(folder: str | PathLike[str]) -> Any:
-    """Open a saved model: its own folder, or the results folder that holds it."""
+def load(folder: str | PathLike[str], *, encoder: Any = None) -> Any:
+    """Open a saved model: its own folder, or the results folder that holds it.
+
+    No code is saved, so a network whose encoder is a torch module of your own needs one such as `encoder`.
+    """
     home = next((place for place in (Path(folder), Path(folder, "model")) if (place / DESCRIPTION).is_file()), None)
     if home is None:
         raise DataError(f"There is no saved model in '{folder}'. Name the 'model' folder that a study wrote.")
@@ -76,6 +86,7 @@ def load(folder: str | PathLike[str]) -> Any:
         weights = (home / WEIGHTS).read_bytes()
         if description.pop("sha256") != _digest(description, weights):
             raise ValueError("its checksum does not match")
+        description["settings"] |= {} if encoder is None else {"encoder": encoder}
         return _rebuild(description, safetensors.numpy.load(weights))
     except DataError:
         raise
@@ -103,8 +114,8 @@ def _rebuild(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Any
     conventions = description["conventions"]
     rules = {name: Rule(**rule) for name, rule in conventions.pop("rules").items()}
     model.conventions_ = Conventions(**conventions, rules=rules)
-    if predictors:
-        note_columns(model, [part.name for part in predictors], named=description["named_columns"])
+    if names := [*(part.name for part in predictors), *filter(None, [model.image_column_])]:
+        note_columns(model, names, named=description["named_columns"])
     return model
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from soundrisk.errors import MissingExtra
 
 if find_spec("torch") is None:
-    raise MissingExtra("Networks need torch. In soundrisk's folder, run: pip install '.[deep]'", name="torch")
+    raise MissingExtra.of("Networks need", "torch", "deep")
 
 from soundrisk.nn.losses import ce_loss, cox_loss, incidence, nll_loss, ranking_loss
 from soundrisk.nn.modular import ModularEncoder

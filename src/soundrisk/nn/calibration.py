@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from scipy.linalg import block_diag
-from torch import Tensor
 
 from soundrisk.arrays import Floats
 from soundrisk.design.grid import Cells, life_table, some_cells
 from soundrisk.design.hazards import LINKS
+from soundrisk.nn.feed import Feed
 from soundrisk.nn.network import Network
 from soundrisk.nn.splitting import Split
+from soundrisk.nn.trainer import Lesson
 from soundrisk.solver.newton import Point, maximise
 
 # Standard deviations of normal priors. That of the intercepts only keeps a bin without events finite.
@@ -20,9 +21,10 @@ DOUBT = 1.0  # patients
 
 
 def calibrate(
-    network: Network, x: Tensor, split: Split, last: Sequence[Cells], weight: Floats, trend: Floats, *, slopes: bool
+    network: Network, lesson: Lesson, last: Sequence[Cells], weight: Floats, trend: Floats, *, slopes: bool
 ) -> tuple[Floats, Floats]:
     """The intercept and slope of each cause and bin, for the members' mean. Without `slopes`, those are 1."""
+    x, split = lesson.x, lesson.split
     link, aside = network.head.link, np.flatnonzero(split.part < split.members)
     centre, everyone, held_out = _hazards(network, x, split)
     # The slope has a level, a trend and a change at the very start. Proportional hazards allow the first alone.
@@ -39,7 +41,7 @@ def calibrate(
     return intercept - slope * centre, slope
 
 
-def _hazards(network: Network, x: Tensor, split: Split) -> tuple[Floats, Floats, Floats]:
+def _hazards(network: Network, x: Feed, split: Split) -> tuple[Floats, Floats, Floats]:
     """The mean hazards, and as departures from it each patient's from all members and from the one that set them aside.
 
     One member's hazards hold noise that the mean lacks, so their slope would make the mean too timid. Both covary

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
+from soundrisk.errors import DataError
 from soundrisk.nn.layers import Dense, Dropout
 
 SIDE = 7  # pixels, to which the convolutions shrink an image
@@ -30,11 +32,33 @@ def cnn(shape: Sequence[int], channels: int, width: int, depth: int, dropout: fl
         size = 3 if layers else 5
         layers.extend([nn.Conv2d(before, channels, size, 2, size // 2), nn.ReLU(inplace=True)])
         before, channels, height, breadth = channels, min(2 * channels, 128), (height + 1) // 2, (breadth + 1) // 2
-    layers.extend([nn.Flatten(), Dropout(dropout), nn.Linear(before * height * breadth, width), nn.ReLU()])
+    layers.extend([nn.Flatten(), nn.Dropout(dropout), nn.Linear(before * height * breadth, width), nn.ReLU()])
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
     return layers
+
+
+class Given(nn.Module):
+    """A backbone or the user's module. Its features get one size, so that one learning rate suits the head of any."""
+
+    def __init__(self, body: nn.Module, shape: Sequence[int], dropout: float) -> None:
+        super().__init__()
+        self.body, self.dropout = body.eval(), nn.Dropout(dropout)
+        try:
+            with torch.no_grad():
+                self.features: int = body(torch.zeros(2, *shape)).flatten(1).shape[1]
+        except (RuntimeError, AttributeError, TypeError, ValueError, IndexError) as error:
+            raise DataError(
+                f"The encoder should turn a batch of shape {(2, *shape)} into a row of features for each patient. "
+                f"It failed: {error}"
+            ) from error
+
+    def forward(self, x: Tensor) -> Tensor:
+        found = self.body(x).flatten(1)
+        return self.dropout(
+            layer_norm(found, [self.features]) * (8 / self.features**0.5) if self.features > 64 else found
+        )
 
 
 class Each(nn.Module):
@@ -45,4 +69,6 @@ class Each(nn.Module):
         self.members = nn.ModuleList(encoders)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.stack([encoder(own) for encoder, own in zip(self.members, x, strict=True)])
+        layout = torch.channels_last if x.ndim == 5 else torch.contiguous_format
+        pairs = zip(self.members, x, strict=True)
+        return torch.stack([encoder(own.contiguous(memory_format=layout)) for encoder, own in pairs])

@@ -58,9 +58,11 @@ class GroupDRO(nn.Module):
         return ((self.focus + counts.log()).softmax(-1) * means).sum(-1).mean()
 
 
-def mean_squares(values: Tensor, site: Tensor, weight: Tensor | None = None, *, unbiased: bool = True) -> Tensor:
+def mean_squares(
+    values: Tensor, site: Tensor, weight: Tensor | None = None, sites: int = 0, *, unbiased: bool = True
+) -> Tensor:
     """Over the sites, the square of the mean value. The unbiased form is the mean product of two different patients."""
-    member = _membership(site, values, weight)
+    member = _membership(site, values, weight, sites)
     counts, squares = member.sum(-2), member if weight is None else member.square()
     pairs = counts.square() - squares.sum(-2) if unbiased else counts.square()
     # Each site's factor needs no gradient, which leaves few steps to differentiate.
@@ -69,16 +71,16 @@ def mean_squares(values: Tensor, site: Tensor, weight: Tensor | None = None, *, 
     return found - ((squares @ factor.unsqueeze(-1)).squeeze(-1) * values.square()).sum() if unbiased else found
 
 
-def variance(values: Tensor, site: Tensor, weight: Tensor, *, unbiased: bool = True) -> Tensor:
+def variance(values: Tensor, site: Tensor, weight: Tensor, sites: int = 0, *, unbiased: bool = True) -> Tensor:
     """Of the sites' mean values."""
     share = weight / weight.sum(-1, keepdim=True)
     centred = values - (share * values).sum(-1, keepdim=True)
-    found = mean_squares(centred, site, weight, unbiased=unbiased)
+    found = mean_squares(centred, site, weight, sites, unbiased=unbiased)
     return found + (share * centred).square().sum(-1).mean() if unbiased else found
 
 
 def _membership(site: Tensor, values: Tensor, weight: Tensor | None, sites: int = 0) -> Tensor:
-    """Patients by sites."""
+    """Patients by sites. Without their number, a GPU has to wait while it is found."""
     if site.shape != values.shape or site.is_floating_point():
         raise DataError("site should hold a whole number from 0 for each patient, in the shape of the losses.")
     member = (site.unsqueeze(-1) == torch.arange(sites or int(site.max()) + 1, device=site.device)).to(values.dtype)

@@ -1,7 +1,7 @@
-"""One set of settings, fitted once or on any rows of one table or array of images."""
+"""One set of settings, fitted once or on any rows of one source."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,23 +9,24 @@ import torch
 from scipy.special import expit, logit
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.design import Coded
-from soundrisk.design.features import Features
-from soundrisk.design.grid import Cells, Grid, life_table
+from soundrisk.design.grid import Grid, life_table
 from soundrisk.design.hazards import BinHazards
 from soundrisk.design.matrix import unseen_levels
 from soundrisk.errors import FitError
 from soundrisk.followup import Followup
 from soundrisk.nn import devices
 from soundrisk.nn.calibration import calibrate
+from soundrisk.nn.feed import Feed
 from soundrisk.nn.heads import Outcomes
-from soundrisk.nn.images import Pixels
-from soundrisk.nn.network import Network
+from soundrisk.nn.inputs import Inputs, Source
+from soundrisk.nn.network import Manner, Network
 from soundrisk.nn.robust import Robust
 from soundrisk.nn.settings import Settings
 from soundrisk.nn.splitting import Split
+from soundrisk.nn.team import ALONE, Team
 from soundrisk.nn.trained import Trained
-from soundrisk.nn.training import Lesson, Schedule, train
+from soundrisk.nn.trainer import Lesson, Schedule
+from soundrisk.nn.training import train
 from soundrisk.refitting import Learning, Refit, Robustness, check_outcomes
 from soundrisk.travel import shortcuts
 from soundrisk.travel.cells import FEWEST_EVENTS, large_sites
@@ -36,9 +37,9 @@ GPU_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class NeuralProblem:
-    """Coded columns or images, and their outcomes. A yes/no outcome has the time 1 for everyone."""
+    """Columns or images, and their outcomes. A yes/no outcome has the time 1 for everyone."""
 
-    source: list[Coded] | np.ndarray
+    source: Source
     followup: Followup
     site: Ints | None
     patient: Ints | None
@@ -47,12 +48,12 @@ class NeuralProblem:
     def __call__(
         self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
     ) -> Refit:
-        found, source = self.fit(train, counts), self._source
-        outputs = found.outputs(found.inputs.of_rows(source, score), self.settings.device)
+        found = self.fit(train, counts)
+        outputs = found.outputs(self.source.parts(found.inputs, score), self.settings.device, self.settings.progress)
         predictors, dropped = found.inputs.predictors, found.robustness.columns if found.robustness else []
         return Refit(
             risk=expit(outputs[0, 0]) if times is None else found.hazards.risk(outputs, times),
-            unseen=unseen_levels(source, predictors, score) if predictors else {},
+            unseen=unseen_levels(self.source.columns, predictors, score),
             constant=[it.name for it in predictors if not it.varies and it.name not in dropped],
             learning=found.learning,
             robustness=found.robustness,
@@ -60,72 +61,120 @@ class NeuralProblem:
 
     def fit(self, rows: Ints, weight: Floats) -> Trained:
         """Everything is learnt from these rows."""
-        settings, followup, images = self.settings, self.followup[rows], isinstance(self.source, np.ndarray)
-        check_outcomes(followup.cause, timed=settings.bins is not None)
-        patient = np.arange(len(rows)) if self.patient is None else pd.factorize(self.patient[rows])[0]
-        split = Split.draw(followup.cause, patient, settings.blueprint.members, settings.seed)
-        site = self._sites(rows)
-        sample = shortcuts.Sample.of(followup, settings.bins is not None, site, weight, len(rows) / (patient.max() + 1))
-        robustness, dropped = None, []
-        if settings.objective == "stable" and not images:
-            found = shortcuts.in_table(self._source, rows, sample)
-            weight, dropped = found.weight, found.columns
-            robustness = Robustness("stable", columns=dropped, mixes=found.mixes)
-        inputs = Pixels.learn(self._source, rows) if images else Features.learn(self._source, rows, weight, dropped)
-        grid = ONE_BIN if settings.bins is None else Grid.learn(followup, weight, settings.bins, settings.horizons)
-        last = [grid.last_cells(followup, cause + 1, "fraction") for cause in range(followup.cause.max())]
-        device, plan = (
-            devices.choose(settings.device, large=images or len(rows) >= GPU_ROWS),
-            settings.schedule(len(rows), images=images),
+        check_outcomes(self.followup.cause[rows], timed=self.settings.bins is not None)
+        images = self.source.images is not None
+        team, device = ALONE, devices.choose(self.settings.device, large=images or len(rows) >= GPU_ROWS)
+        if images:
+            team, device = Team.join(device)
+        with devices.training(device, threads=images):
+            return Fit(self, rows, weight, device, team).trained()
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A network, and what it was trained on."""
+
+    inputs: Inputs
+    network: Network
+    lesson: Lesson
+    plan: Schedule
+    weight: Floats
+    learning: Learning | None = None
+
+
+class Fit:
+    """Plain training, then any robust objective, then recalibration."""
+
+    def __init__(self, problem: NeuralProblem, rows: Ints, weight: Floats, device: torch.device, team: Team) -> None:
+        self.source, self.settings, self.followup = problem.source, problem.settings, problem.followup[rows]
+        self.rows, self.weight, self.device, self.team = rows, weight, device, team
+        self.patient = np.arange(len(rows)) if problem.patient is None else pd.factorize(problem.patient[rows])[0]
+        self.site = np.zeros(len(rows), np.intp) if problem.site is None else self._sites(problem.site[rows])
+        bins, causes = self.settings.bins, range(1, self.followup.cause.max() + 1)
+        self.grid = ONE_BIN if bins is None else Grid.learn(self.followup, weight, bins, self.settings.horizons)
+        self.last = [self.grid.last_cells(self.followup, cause, "fraction") for cause in causes]
+
+    def trained(self) -> Trained:
+        stage, robustness = self._plain(self.weight), None
+        if self.settings.objective != "erm":
+            stage, robustness = self._robust(stage)
+        network, shape = stage.network, (len(self.last), len(self.grid))
+        intercept, slope, slopes = np.zeros(shape), np.ones(shape), self.settings.recalibrate
+        if slopes or network.blueprint.head == "cox":
+            intercept, slope = calibrate(network, stage.lesson, self.last, stage.weight, self.grid.trend, slopes=slopes)
+        assert stage.learning
+        hazards = BinHazards(self.grid, network.head.link, len(self.last))
+        return Trained(
+            stage.inputs, network.working(Manner()).cpu(), hazards, intercept, slope, stage.learning, robustness
         )
-        with devices.training(settings.seed, device, threads=images):
-            x = devices.tensor(inputs.of_rows(self._source, rows)).to(device)
-            lesson = Lesson(x, Outcomes.of(followup, weight, site, grid, device), split, settings.loss)
-            network = settings.blueprint.build(inputs, len(last), grid.trend, plan.dropout).to(device)
-            network.head.begin(torch.tensor(logit([life_table(*cells, weight, len(grid)) for cells in last])))
-            network, learning = train(network, lesson, plan)
-            if settings.objective != "erm" and not robustness and learning.best:
-                robust = Robust(network, lesson, last, weight / weight.mean(), site, grid.trend)
-                network, weight, robustness = self._robust(robust, sample, plan, learning)
-            intercept, slope = self._calibration(network, lesson, last, weight, grid)
-        hazards = BinHazards(grid, network.head.link, len(last))
-        return Trained(inputs, network.cpu(), hazards, intercept, slope, learning, robustness)
 
-    @property
-    def _source(self) -> Any:
-        return self.source
+    def untrained(self, weight: Floats, without: Collection[str] = ()) -> Stage:
+        """A network that gives the life table."""
+        settings, grid, device = self.settings, self.grid, self.device
+        inputs = self.source.learn(self.rows, weight, device, self.team, without)
+        feed, make = Feed.of(self.source.parts(inputs, self.rows), device), self.source.maker(inputs)
+        lesson = Lesson(feed, Outcomes.of(self.followup, weight, self.site, grid, device), self._split(), settings.loss)
+        plan = settings.schedule(len(self.rows), inputs, given=make is not None)
+        devices.seed(settings.seed, device)
+        network = settings.blueprint.build(inputs.first, inputs.columns, make, len(self.last), grid.trend, plan.dropout)
+        network.head.begin(torch.tensor(logit([life_table(*cells, weight, len(grid)) for cells in self.last])))
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        images = feed.images is not None
+        rough = images and (make is not None or device.type == "cuda") and devices.has_bfloat16(device)
+        team, progress = self.team if images else ALONE, settings.progress and not self.team.rank
+        return Stage(inputs, network.working(Manner(rough, team, progress)), lesson, plan, weight)
 
-    def _sites(self, rows: Ints) -> Ints:
+    def robust(self, stage: Stage) -> Robust:
+        """With random numbers of its own, so that it does not matter whether the stage came from a checkpoint."""
+        devices.seed(self.settings.seed + 1, self.device)
+        lesson, weight = replace(stage.lesson, split=self._split()), self.weight / self.weight.mean()
+        return Robust(stage.network, lesson, self.last, weight, self.site, self.grid.trend)
+
+    def _split(self) -> Split:
+        return Split.draw(self.followup.cause, self.patient, self.settings.blueprint.members, self.settings.seed)
+
+    def _plain(self, weight: Floats, without: Collection[str] = ()) -> Stage:
+        stage = self.untrained(weight, without)
+        network, learning = train(stage.network, stage.lesson, stage.plan)
+        return replace(stage, network=network, learning=learning)
+
+    def _robust(self, stage: Stage) -> tuple[Stage, Robustness]:
+        objective, penalty, learning = self.settings.objective, self.settings.penalty, stage.learning
+        if objective == "stable":
+            return self._stable(stage)
+        if not learning or not learning.best:
+            return stage, Robustness(objective)
+        if self.settings.end_to_end:
+            steps = round(learning.epochs[learning.best] * len(self.rows) / stage.plan.batch_size)
+            network, found = self.robust(stage).end_to_end(objective, penalty, stage.plan, steps)
+        else:
+            network, found = self.robust(stage).refitted(objective, penalty)
+        return replace(stage, network=network), found
+
+    def _stable(self, plain: Stage) -> tuple[Stage, Robustness]:
+        """A table is trained on again without its shortcuts. Images get a new last layer."""
+        timed, repeats = self.settings.bins is not None, len(self.rows) / (self.patient.max() + 1)
+        sample = shortcuts.Sample.of(self.followup, timed, self.site, self.weight, repeats)
+        robust, images = self.robust(plain), self.source.images is not None
+        found = robust.shortcuts(sample) if images else shortcuts.in_table(self.source.columns, self.rows, sample)
+        if not (found.columns or found.mixes):
+            return plain, Robustness("stable")
+        if images:
+            stage = replace(plain, network=robust.balanced(found.weight), weight=found.weight)
+            after = robust.figures("vrex", stage.network)
+        else:
+            stage = self._plain(found.weight, found.columns)
+            after = self.robust(stage).figures("vrex", stage.network)
+        path = [[0, *robust.figures("vrex", plain.network)], [1, *after]]
+        return stage, Robustness("stable", path=path, chosen=1, columns=found.columns, mixes=found.mixes)
+
+    def _sites(self, site: Ints) -> Ints:
         """From 0. The small sites count as one."""
-        if self.settings.objective == "erm" or self.site is None:
-            return np.zeros(len(rows), np.intp)
-        site = pd.factorize(self.site[rows])[0]
-        site = pd.factorize(np.where(np.isin(site, large_sites(site, self.followup.cause[rows] == 1)), site, -1))[0]
+        site = pd.factorize(site)[0]
+        site = pd.factorize(np.where(np.isin(site, large_sites(site, self.followup.cause == 1)), site, -1))[0]
         if not site.any():
             raise FitError(
                 f"The objective '{self.settings.objective}' needs two training sites, one of them with "
                 f"{FEWEST_EVENTS} events and {FEWEST_EVENTS} non-events or more."
             )
         return site
-
-    def _robust(
-        self, robust: Robust, sample: shortcuts.Sample, plan: Schedule, learning: Learning
-    ) -> tuple[Network, Floats, Robustness]:
-        objective, penalty = self.settings.objective, self.settings.penalty
-        if objective == "stable":
-            return robust.balanced(sample)
-        if self.settings.end_to_end:
-            steps = round(learning.epochs[learning.best] * len(robust.site) / plan.batch_size)
-            network, found = robust.end_to_end(objective, penalty, plan, steps)
-        else:
-            network, found = robust.refitted(objective, penalty)
-        return network, sample.weight, found
-
-    def _calibration(
-        self, network: Network, lesson: Lesson, last: list[Cells], weight: Floats, grid: Grid
-    ) -> tuple[Floats, Floats]:
-        if self.settings.recalibrate or network.blueprint.head == "cox":
-            return calibrate(
-                network, lesson.x, lesson.split, last, weight, grid.trend, slopes=self.settings.recalibrate
-            )
-        return np.zeros((len(last), len(grid))), np.ones((len(last), len(grid)))

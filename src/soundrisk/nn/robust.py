@@ -1,6 +1,7 @@
 """From a plainly trained network to one under a robust objective, with the strength chosen on the training sites."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,12 +14,15 @@ from torch import Tensor
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design.grid import Cells, some_cells
 from soundrisk.nn import objectives
+from soundrisk.nn.feed import Feed
 from soundrisk.nn.heads import Cox, Hazard, Outcomes
 from soundrisk.nn.network import Network
-from soundrisk.nn.training import Lesson, Objective, Schedule, Trainer
+from soundrisk.nn.settings import BATCH_PIXELS
+from soundrisk.nn.trainer import Lesson, Objective, Schedule, Trainer
 from soundrisk.refitting import Robustness
-from soundrisk.travel import penalties, shortcuts
+from soundrisk.travel import penalties
 from soundrisk.travel.penalties import Sites
+from soundrisk.travel.shortcuts import Sample, Shortcuts, in_features, principal
 
 OBJECTIVES = ("erm", "irm", "vrex", "groupdro", "stable")
 REFIT = {
@@ -28,7 +32,6 @@ REFIT = {
 }
 END_TO_END = {"irm": (10, 100, 1e3), "vrex": (10, 100, 1e3), "groupdro": (0.01,)}
 MOST_CELLS = 2_000_000  # patients times bins, for the last layer and for judging the sites
-MOST_AXES = 64
 STAGE = 150  # steps at each strength, end to end
 
 
@@ -48,7 +51,7 @@ class Robust:
         strengths = REFIT[objective] if penalty is None else [*(it for it in REFIT[objective] if it < penalty), penalty]
         heads = self._last_layers(objective, [0, *strengths], self.weight)[1:]
         candidates = [self.network, *heads]
-        path = [self._judge(objective, it.head.hazards(it.head(self._features)).detach())[0] for it in candidates]
+        path = [self.figures(objective, it) for it in candidates]
         return self._choose(objective, "refit", [0, *strengths], candidates, path, penalty)
 
     def end_to_end(
@@ -56,31 +59,37 @@ class Robust:
     ) -> tuple[Network, Robustness]:
         """Trained on, for up to `most` steps at each strength. Larger batches and smaller steps tame its noise."""
         strengths = [0, *(END_TO_END[objective] if penalty is None else [penalty])]
-        size = min(4 * plan.batch_size, len(self.site))
+        size, images = min(4 * plan.batch_size, len(self.site)), self.lesson.x.images
+        if images:
+            size = max(min(size, BATCH_PIXELS // math.prod(images.shape[1:])), plan.batch_size)
         plan = replace(plan, batch_size=size, learning_rate=plan.learning_rate / 4)
         candidates, path, offsets = [self.network], [], np.empty(0)
         for strength in strengths:
             if strength:
                 trainer = Trainer(copy.deepcopy(candidates[-1]), self.lesson, plan)
-                trainer.run(
-                    min(most, STAGE * (1 if len(strengths) > 2 else 3)),
-                    self._objective(objective, strength, offsets),
-                )
+                with trainer.bar:
+                    steps = min(most, STAGE * (1 if len(strengths) > 2 else 3))
+                    trainer.run(steps, self.objective(objective, strength, offsets))
                 candidates.append(trainer.averaged)
             figures, offsets = self._judge(objective, torch.cat(list(candidates[-1].hazards(self._x)), 1))
             path.append(figures)
         return self._choose(objective, "end_to_end", strengths, candidates, path, penalty)
 
-    def balanced(self, sample: shortcuts.Sample) -> tuple[Network, Floats, Robustness]:
-        """`stable` for images: a new last layer under weights that balance the shortcuts among the features."""
-        together = (
-            torch.cat(list(self.network.apply_to(self.lesson.x, self.network.features)), 1).transpose(0, 1).flatten(1)
-        )
-        features = together.cpu().numpy()
-        centre, axes = _principal(features)
-        found = shortcuts.in_features(axes.T @ (features - centre).T, sample)
-        network = self._last_layers("vrex", [0], found.weight / found.weight.mean())[0] if found.mixes else self.network
-        return network, found.weight, Robustness("stable", mixes=found.mixes)
+    def shortcuts(self, sample: Sample) -> Shortcuts:
+        """Among the members' features."""
+        everyone = len(self._rows) == len(self.site)
+        together = self._features if everyone else self._features_of(self.lesson.x)
+        features = together.transpose(0, 1).flatten(1).cpu().numpy()
+        centre, axes = principal(features)
+        return in_features(axes.T @ (features - centre).T, sample)
+
+    def balanced(self, weight: Floats) -> Network:
+        """With a new last layer under these weights."""
+        return self._last_layers("vrex", [0], weight / weight.mean())[0]
+
+    def figures(self, objective: str, network: Network) -> list[float]:
+        """Its row of `Robustness.path`, less the strength. It must have the same encoder."""
+        return self._judge(objective, network.head.hazards(network.head(self._features)).detach())[0]
 
     @cached_property
     def _rows(self) -> Ints:
@@ -90,12 +99,15 @@ class Robust:
         return np.flatnonzero(chance < share[self.site])
 
     @property
-    def _x(self) -> Tensor:
+    def _x(self) -> Feed:
         return self.lesson.x if len(self._rows) == len(self.site) else self.lesson.x[self._rows]
 
     @cached_property
     def _features(self) -> Tensor:
-        return torch.cat(list(self.network.apply_to(self._x, self.network.features)), 1)
+        return self._features_of(self._x)
+
+    def _features_of(self, feed: Feed) -> Tensor:
+        return torch.cat(list(self.network.apply_to(feed, self.network.features)), 1)
 
     def _sites(self, among: np.ndarray, weight: Floats, cause: int = 0) -> Sites:
         rows = self._rows[among]
@@ -115,7 +127,7 @@ class Robust:
         aside = np.flatnonzero(part < len(own))
         *_, disagreement, offsets = self._judges[0].judge(objective, own.mean(axis=0, dtype=float))
         loss, worst, held_out, _ = self._judges[1].judge(objective, own[part[aside], aside].astype(float))
-        return [disagreement, held_out, loss, worst], offsets
+        return list(map(float, (disagreement, held_out, loss, worst))), offsets
 
     def _choose(
         self,
@@ -138,7 +150,7 @@ class Robust:
         slopes = np.zeros((len(strengths), members, width, causes, 2))
         for member, everyone in enumerate(self._features.cpu().numpy()):
             own = self.lesson.split.part[self._rows] != member
-            centre, axes = _principal(everyone[own])
+            centre, axes = principal(everyone[own])
             features = axes.T @ (everyone[own] - centre).T
             trend = None if proportional or len(self.trend) == 1 else self.trend
             for cause in range(causes):
@@ -151,9 +163,11 @@ class Robust:
     def _with_head(self, kind: type[Cox | Hazard], levels: Floats, slopes: Floats) -> Network:
         blueprint = replace(self.network.blueprint, head=kind.__name__.lower())
         head = kind.linear(levels, slopes, self.trend).to(self.lesson.x.device)
-        return Network(blueprint, self.network.prepare, self.network.encoder, head).eval()
+        old = self.network
+        return Network(blueprint, old.prepare, old.encoder, old.beside, head).working(old.manner).eval()
 
-    def _objective(self, objective: str, strength: float, offsets: Floats) -> Objective:
+    def objective(self, objective: str, strength: float, offsets: Floats) -> Objective:
+        """For a batch. Each site has its offset, and its loss is measured against the one without predictors."""
         head, how, sites = self.network.head, self.lesson.how, self._judges[0]
         parts = offsets, [it.offset for it in sites.each], sites.scales * sites.sizes
         own, plain, scales = torch.tensor(np.array(parts)).to(head.start)
@@ -165,12 +179,14 @@ class Robust:
             loss = head.loss(shifted, truth, how)
             if objective == "irm":
                 centred = outputs - outputs.detach().mean(1, keepdim=True)
-                penalty = objectives.mean_squares(head.slopes(shifted, centred, truth, how), truth.site, truth.weight)
+                penalty = objectives.mean_squares(
+                    head.slopes(shifted, centred, truth, how), truth.site, truth.weight, len(offsets)
+                )
             else:
                 excess = (loss - head.loss(baseline + plain[truth.site, None, None], truth, how)) * scales[truth.site]
                 if objective == "groupdro":
                     return focus(excess, truth.site, truth.weight)
-                penalty = objectives.variance(excess, truth.site, truth.weight)
+                penalty = objectives.variance(excess, truth.site, truth.weight, len(offsets))
             return (loss * truth.weight).mean() + strength * penalty
 
         return total
@@ -185,9 +201,3 @@ def choose(disagreement: Floats, loss: Floats, degrees: int) -> int:
         return 0
     usable = np.where(np.append(True, loss[1:] < 1), np.maximum(disagreement, 1), np.inf)
     return int(usable.argmin())
-
-
-def _principal(features: np.ndarray) -> tuple[Floats, Floats]:
-    """The mean, and the leading axes, scaled so that the first has an SD of 1."""
-    spread, axes = np.linalg.eigh(np.atleast_2d(np.cov(features.T)))
-    return features.mean(axis=0, dtype=float), axes[:, -MOST_AXES:] / np.sqrt(max(spread[-1], 1e-12))

@@ -9,8 +9,11 @@ import numpy as np
 
 from soundrisk.errors import DataError
 from soundrisk.nn.heads import Loss
+from soundrisk.nn.inputs import Inputs
 from soundrisk.nn.network import Blueprint
-from soundrisk.nn.training import Schedule
+from soundrisk.nn.trainer import Schedule
+
+BATCH_PIXELS = 2**22  # the most in one batch, unless asked: 64 images of 224 by 224
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,22 @@ class Settings:
     bins: int | Sequence[float] | None = None
     horizons: Sequence[float] = ()
 
-    def schedule(self, rows: int, *, images: bool) -> Schedule:
-        """The more rows, the larger the batches and the less is held back."""
-        size = self.batch_size or int(np.clip(2 ** round(np.log2(3 * rows**0.5)), 32, 256 if images else 1024))
-        decay, dropout = (0.05, 0.2) if images else (min(1, 1_000 / rows), 0.2 * min(1, 20_000 / rows))
+    def schedule(self, rows: int, inputs: Inputs, *, given: bool) -> Schedule:
+        """The more rows, the larger the batches and the less is held back. A `given` encoder is none of our own."""
+        if isinstance(first := inputs.first, int):
+            most, rate, patience = 1024, 0.003 if inputs.frozen else 0.01, 2
+            decay, dropout = min(1, 1_000 / rows), 0.2 * min(1, 20_000 / rows)
+        else:
+            most = int(np.clip(2 ** int(np.log2(BATCH_PIXELS / np.prod(first.shape[1:]))), 8, 256))
+            rate, patience, decay, dropout = 0.001 if given else 0.005, 4, 0.05, 0.2
+        size = self.batch_size or min(max(2 ** round(np.log2(3 * rows**0.5)), 32), most)
         return Schedule(
-            learning_rate=self.learning_rate or (0.005 if images else 0.01),
+            learning_rate=self.learning_rate or rate,
             weight_decay=decay if self.weight_decay is None else self.weight_decay,
             dropout=dropout if self.dropout is None else self.dropout,
             batch_size=min(size, rows),
             epochs=self.epochs,
-            patience=4 if images else 2,
-            progress=self.progress,
+            patience=patience,
         )
 
 

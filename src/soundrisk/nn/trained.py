@@ -1,20 +1,21 @@
 """A trained ensemble: all that prediction needs."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from soundrisk.arrays import Floats
-from soundrisk.design.features import Features
 from soundrisk.design.hazards import BinHazards
+from soundrisk.images import Stack
 from soundrisk.nn import devices
-from soundrisk.nn.images import Pixels
-from soundrisk.nn.network import Network
+from soundrisk.nn.feed import Feed
+from soundrisk.nn.inputs import Inputs, Parts
+from soundrisk.nn.network import Manner, Network
 from soundrisk.refitting import Learning, Robustness
 
 
@@ -22,7 +23,7 @@ from soundrisk.refitting import Learning, Robustness
 class Trained:
     """For each cause and bin, link(hazard) = intercept + slope × the members' mean. The network rests on the CPU."""
 
-    inputs: Features | Pixels
+    inputs: Inputs
     network: Network
     hazards: BinHazards
     intercept: Floats
@@ -30,29 +31,37 @@ class Trained:
     learning: Learning
     robustness: Robustness | None
 
-    def outputs(self, x: np.ndarray, device: str = "cpu") -> Floats:
+    @property
+    def size(self) -> int:
+        """The number of weights, with those of a frozen encoder."""
+        frozen = self.inputs.frozen
+        return self.network.size + (sum(it.numel() for it in frozen.encoder.parameters()) if frozen else 0)
+
+    def outputs(self, parts: Parts, device: str = "cpu", progress: bool = False) -> Floats:
         """Causes by bins by patients."""
-        with self.running(device) as network:
-            means = torch.cat([some.mean(0) for some in network.hazards(devices.tensor(x))]).cpu().numpy()
+        means = self.run(parts, lambda it, *x: it.head.hazards(it(*x)).mean(0), device, progress)
         return np.moveaxis(means * self.slope + self.intercept, 0, -1)
 
-    def chosen_modules(self, x: np.ndarray, device: str = "cpu") -> np.ndarray:
+    def chosen_modules(self, parts: Parts, device: str = "cpu") -> np.ndarray:
         """Patients by modules: whether the first member has it among its top k."""
-        with self.running(device) as network:
-            modular = network.modular
-            assert modular
-            chosen = network.apply_to(devices.tensor(x), lambda some: modular.attend(network.prepare(some)[0])[2])
-            return torch.cat(list(chosen)).cpu().numpy()
 
-    @contextmanager
-    def running(self, device: str) -> Iterator[Network]:
-        """Images go to a GPU if there is one, unless `device` is "cpu"."""
-        images = isinstance(self.inputs, Pixels)
-        with devices.predicting(threads=images):
-            if images and device != "cpu" and torch.cuda.is_available():
-                yield copy.deepcopy(self.network).to(devices.choose(device, large=True))
-            else:
-                yield self.network if images else self._precise
+        def chosen(network: Network, x: Tensor, *_: Tensor) -> Tensor:
+            assert network.modular
+            return network.modular.attend(network.prepare(x)[0])[2]
+
+        return self.run(parts, chosen, device)
+
+    def run(self, parts: Parts, step: Callable[..., Tensor], device: str = "cpu", progress: bool = False) -> np.ndarray:
+        """`step` takes the network and a batch, and gives a row for each patient. Only images go to a GPU."""
+        images = isinstance(parts[0], Stack)
+        place = devices.for_prediction(device if images else "cpu")
+        with devices.predicting(place, threads=images):
+            network = self.network if images else self._precise
+            network = copy.copy(network) if place.type == "cpu" else copy.deepcopy(network).to(place)
+            found = network.working(Manner(progress=progress)).apply_to(
+                Feed.of(parts, place), lambda *x: step(network, *x)[None]
+            )
+            return torch.cat(list(found), 1)[0].cpu().numpy()
 
     @cached_property
     def _precise(self) -> Network:

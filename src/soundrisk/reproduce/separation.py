@@ -14,10 +14,10 @@ from soundrisk.arrays import Floats
 from soundrisk.design import Equation
 from soundrisk.errors import DataWarning
 from soundrisk.linear import LogisticRisk, check_separation
+from soundrisk.progress import bar
 from soundrisk.report import experiment
 from soundrisk.report.experiment import Part
 from soundrisk.reproduce.result import Reproduction
-from soundrisk.validation.heldout import progress
 
 # The noise of each regime, and the slope and t-value of the published example.
 REGIMES = {"many": (1 / 9, 8.85, 18.4), "few": (1 / 30, 29.6, 13.8), "none": (0, 9824, 0.8)}
@@ -125,7 +125,7 @@ def simulate(repeats: int, seed: int) -> pd.DataFrame:
     population = _predictors(200_000, np.random.default_rng(seed)).to_numpy()
     intercepts = {(rate, model): _intercept(population @ SLOPES[model], rate) for rate, _, model in settings}
     found = []
-    for step in progress(repeats * len(settings), "simulation", True):
+    for step in bar(range(repeats * len(settings)), "simulation"):
         rate, per_variable, model = settings[step % len(settings)]
         rows = round(per_variable * SLOPES.shape[1] / rate)
         sample = _sample(rows, intercepts[rate, model], SLOPES[model], np.random.default_rng([seed, step]))

@@ -16,13 +16,13 @@ from soundrisk.arrays import Floats
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.followup import Followup, as_followup
 from soundrisk.nn.estimators import NeuralSurvival
+from soundrisk.progress import bar
 from soundrisk.report import experiment
 from soundrisk.report.experiment import Line, Part
 from soundrisk.reproduce import constant_hazard
 from soundrisk.reproduce.result import Reproduction
 from soundrisk.settings import Reading
 from soundrisk.tables import read_table
-from soundrisk.validation.heldout import progress
 
 Cohort = tuple[pd.DataFrame, Followup]
 
@@ -86,7 +86,7 @@ def _part(number: int, name: str, X: pd.DataFrame, y: Followup, seed: int) -> Pa
     times = np.union1d([early, middle], np.quantile(y.time, 0.9) * np.linspace(0, 1, 50) ** 2)
     observed = Line("Kaplan-Meier", times, y.incidence(1, times)[0], 0)
     fits, found, curves = list(product(HEADS, FITS)), [], {key: [observed] for key in product(HEADS, LOSSES)}
-    for head, (loss, alpha, mended) in (fits[at] for at in progress(len(fits), name, True)):
+    for head, (loss, alpha, mended) in bar(fits, name):
         model = NeuralSurvival(head, loss=loss, alpha=alpha, recalibrate=mended, horizon=[early, middle], members=1)
         risk = _held_out(model.set_params(random_state=seed, progress=False), X, y, times, seed)
         soon, later = risk[:, times.searchsorted([early, middle])].T

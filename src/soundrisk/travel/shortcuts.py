@@ -11,6 +11,7 @@ from soundrisk.followup import Followup
 from soundrisk.travel.effects import BySite, Common, Status
 
 MOST_MIXES = 3
+MOST_AXES = 64
 MOST_MIXED = 300  # terms
 GROUPS = 10  # of a shortcut's values, for balancing
 TWO_VALUED = 0.8  # the share of its variance between two clusters, which for a normal one is 0.64
@@ -100,6 +101,12 @@ def in_features(features: Floats, sample: Sample) -> Shortcuts:
     while mixes < MOST_MIXES and (mix := _worst_mix(sample.fits(features, np.ones(len(features))), RIDGE)):
         sample, mixes = sample.balanced(mix[0] @ features), mixes + 1
     return Shortcuts(sample.weight, mixes=mixes)
+
+
+def principal(features: np.ndarray) -> tuple[Floats, Floats]:
+    """Of patients by features: the mean, and the leading axes, scaled so that the first has an SD of 1."""
+    spread, axes = np.linalg.eigh(np.atleast_2d(np.cov(features[:: len(features) // 50_000 + 1].T)))
+    return features.mean(axis=0, dtype=float), axes[:, -MOST_AXES:] / np.sqrt(max(spread[-1], 1e-12))
 
 
 def _worst_mix(fits: Sequence[Common], ridge: float) -> tuple[Floats, BySite] | None:

@@ -15,9 +15,9 @@ from soundrisk.estimate import Estimate, standard_error
 from soundrisk.metrics.accuracy import squared_errors, surprises
 from soundrisk.metrics.calibrating import recalibration
 from soundrisk.metrics.ranking import ranks, weighted_auc
+from soundrisk.progress import bar
 from soundrisk.refitting import Refitter
 from soundrisk.validation.figures import Figure
-from soundrisk.validation.heldout import progress
 
 _METRICS: dict[str, Callable[..., Estimate]] = {
     "auc": metrics.auc,
@@ -54,7 +54,7 @@ def bootstrap(
         return found.risk.reshape(rows, -1).T.copy(), found.equation
 
     fitted, gains, equations = risks(np.arange(rows), np.ones(rows))[0], [], []
-    for resample in progress(resamples, f"{label}: bootstrap", show_progress):
+    for resample in bar(range(resamples), f"{label}: bootstrap", show_progress):
         counts = _draw(cohort, np.random.default_rng([seed, 1, resample]))
         drawn = np.flatnonzero(counts > 0)
         try:

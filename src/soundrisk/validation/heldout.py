@@ -1,17 +1,16 @@
 """Each row's risk from a model that never saw it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import Endpoint
 from soundrisk.errors import FitError
 from soundrisk.metrics.over_time import Curves
+from soundrisk.progress import bar
 from soundrisk.refitting import Learning, Refitter, Robustness
 from soundrisk.validation.folds import Folds
 
@@ -47,11 +46,6 @@ def curve_times(horizons: list[float]) -> Floats | None:
     return np.union1d(horizons, horizons[-1] * np.linspace(0, 1, 25) ** 1.5) if horizons else None
 
 
-def progress(steps: int, label: str, show: bool) -> Iterable[int]:
-    """A range that draws a bar on a terminal once it has taken a second."""
-    return tqdm(range(steps), desc=label, delay=1, leave=False, disable=None if show else True)
-
-
 def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, label: str, show_progress: bool) -> HeldOut:
     """Fit and predict every fold. One that cannot be fitted is recorded, and the others go on."""
     risk = np.full((len(folds.of_row), *(() if times is None else times.shape)), np.nan)
@@ -61,7 +55,7 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
     robustness: dict[int, Robustness] = {}
     unseen: Counter[str] = Counter()
     constant: dict[str, list[int]] = {}
-    for fold in progress(len(folds.names), f"{label}: folds", show_progress):
+    for fold in bar(range(len(folds.names)), f"{label}: folds", show_progress):
         train, held = folds.split(fold)
         if not train.size:
             failed[fold] = (
