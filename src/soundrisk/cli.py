@@ -1,13 +1,14 @@
 """The command line: options in, messages out. Each command imports what it needs, so that --help is quick."""
 
 import gc
+import os
 import shlex
 import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Group, Parameter
 from cyclopts.validators import Number
@@ -37,6 +38,7 @@ def study(
     mends: MendOptions = None,
     model: Annotated[list[str] | None, Parameter(group=_STUDY, consume_multiple=True)] = None,
     bootstrap: Annotated[int | None, Parameter(group=_STUDY)] = None,
+    saliency: Annotated[int, Parameter(group=_STUDY)] = 0,
     seed: Annotated[int, Parameter(group=_STUDY)] = 0,
     out: Annotated[Path, Parameter(group=_STUDY, show_default=True)] = Path("soundrisk-results"),
     reading: ReadingOptions = None,
@@ -48,10 +50,12 @@ def study(
     data
         The cohort: CSV or TSV (also compressed), Excel, Parquet, Stata, SPSS or SAS.
     model
-        linear (the default) or neural, with settings as in linear:splines=false or neural:head=deephit,members=10.
+        linear (the default for tables) or neural, with settings as in linear:splines=false or neural:objective=stable.
         Repeat it to compare models on the same folds. The first is saved.
     bootstrap
         Resamples for the optimism correction. Default: 200, and none for a network.
+    saliency
+        Show what drives the risk in so many images. The report then holds patients' images.
     seed
         For the resamples, for networks, and for folds that are drawn at random.
     out
@@ -61,9 +65,8 @@ def study(
 
     studies.check_folder(out.expanduser())
     options = asdict(roles) | asdict(mends or Mends()) | asdict(reading or Reading())
-    found = studies.study(data, **options, model=model or "linear", bootstrap=bootstrap, seed=seed)
-    report = found.save(out)
-    print(f"{found}\n\nReport: {report}")
+    found = studies.study(data, **options, model=model, bootstrap=bootstrap, saliency=saliency, seed=seed)
+    _finish(found, out)
 
 
 @app.command(sort_key=2)
@@ -142,7 +145,7 @@ def separation(
 
     result.check_folder(out.expanduser())
     found = separation.run(repeats, seed)
-    print(f"{found}\n\nReport: {found.save(out.expanduser())}")
+    _finish(found, out)
 
 
 @reproduce.command
@@ -168,7 +171,38 @@ def survival_bias(
 
     result.check_folder(out.expanduser())
     found = survival_bias.run(data or [], seed)
-    print(f"{found}\n\nReport: {found.save(out.expanduser())}")
+    _finish(found, out)
+
+
+@reproduce.command
+def colored_mnist(
+    *,
+    data: Path | None = None,
+    seeds: Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=100))] = 3,
+    out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-colored-mnist"),
+) -> None:
+    """Show a network learning a colour shortcut, and what IRM, the modular encoder and stable do about it.
+
+    Parameters
+    ----------
+    data
+        MNIST, as an .npz file or the folder of the four idx files. Default: fetched from OpenML.
+    seeds
+        Repeats, each of about five minutes on one core.
+    out
+        The folder for the results.
+    """
+    from soundrisk.reproduce import colored_mnist, result
+
+    result.check_folder(out.expanduser())
+    found = colored_mnist.run(data and data.expanduser(), seeds)
+    _finish(found, out)
+
+
+def _finish(found: Any, out: Path) -> None:
+    """Save and print. Under torchrun every process has the same result, and the first speaks for all."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0":
+        print(f"{found}\n\nReport: {found.save(out.expanduser())}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

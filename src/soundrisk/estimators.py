@@ -44,6 +44,10 @@ class RiskModel(BaseEstimator):
         """The log-odds, or what `hazards_` takes, from raw columns under the predictors' names. Patients come last."""
         raise NotImplementedError
 
+    def risks(self, outputs: Floats, horizons: ArrayLike) -> Floats:
+        """From `outputs`: a row for each patient, and a column for each horizon, or one for a yes/no outcome."""
+        return expit(outputs)[:, None]
+
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self, "conventions_")
         return self.outputs(self._table(X), self.conventions_.rules)
@@ -112,6 +116,9 @@ class SurvivalModel(RiskModel):
         return self.hazards_.risk(
             outputs, self.hazards_.within(as_times(times)), None if cause is None else self._cause(cause)
         )
+
+    def risks(self, outputs: Floats, horizons: ArrayLike) -> Floats:
+        return self.hazards_.risk(outputs, self.hazards_.within(as_times(horizons, "horizon")))
 
     def predict(self, X: Any) -> Floats:
         """The risk of cause 1 by `horizon_`. Higher means an earlier event."""

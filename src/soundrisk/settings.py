@@ -70,8 +70,10 @@ class Roles:
         The column that identifies a patient, whose rows then stay together in folds and resamples.
     ids_within_site
         The same ID at two sites means two different people.
+    image
+        The column with the path of each row's image, relative to the table's file: PNG, JPEG, TIFF or DICOM.
     predictors
-        The columns to use, as A,B,C. They are trusted not to be IDs or leaks. Default: all the others.
+        The columns to use, as A,B,C. They are trusted not to be IDs or leaks. Default: all others; with --image, none.
     exclude
         The columns to leave out, as A,B,C.
     categorical
@@ -86,9 +88,14 @@ class Roles:
     site: str | None = None
     id: str | None = None
     ids_within_site: bool = False
+    image: str | None = None
     predictors: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
+
+    @property
+    def default_model(self) -> str:
+        return "linear" if self.image is None else "neural"
 
 
 @dataclass(frozen=True, kw_only=True)

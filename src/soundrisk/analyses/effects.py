@@ -73,8 +73,11 @@ def explain(findings: Findings) -> Explained | None:
     if not isinstance(model, RiskModel):
         return None
     predictors, hazards = model.predictors_, getattr(model, "hazards_", None)
+    if model.image_column_:  # an invented patient would need an invented image
+        entries = [_entry(cohort, it, np.full(len(it.terms), np.nan), np.nan) for it in predictors]
+        return Explained(None, entries, None, np.nan, [], np.empty(0))
     drawn = isinstance(model, LinearModel) or len(predictors) <= MOST_NETWORK_COLUMNS
-    grids: list[Any] = [_grid(cohort, predictor) if drawn else [] for predictor in predictors]
+    grids: list[Any] = [_grid(cohort, predictor) if drawn and predictor.terms else [] for predictor in predictors]
     asked = list(map(_asked, predictors, grids))
     if isinstance(model, LinearModel):
         bootstrap, (intercept, slopes) = findings.first.bootstrap, (model.equation_.intercept, model.equation_.slopes)
@@ -86,7 +89,7 @@ def explain(findings: Findings) -> Explained | None:
         ]
     else:
         outputs = model.outputs(_varied(predictors, asked if drawn else [it[:1] for it in asked[:1]]), {})
-        risk = hazards.risk(outputs, horizon)[:, 0] if hazards else expit(outputs)
+        risk = model.risks(outputs, horizon)[:, 0]
         intercept, typical, refits = None, outputs[..., 0], np.empty((0, len(risk)))
         entries = [_entry(cohort, it, np.full(len(it.terms), np.nan), np.nan) for it in predictors]
     refits = refits[~np.isnan(refits[:, 0])]
@@ -153,6 +156,8 @@ def _grid(cohort: Cohort, predictor: Predictor) -> Any:
 
 def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: Any) -> Entry:
     terms, value, rare = dict(zip(predictor.terms, slopes.T.tolist(), strict=True)), _typical(predictor), ""
+    if not predictor.terms:
+        return Entry(predictor, terms, rare, "not used by the model", value, adds)
     if isinstance(predictor, Numeric):
         return Entry(predictor, terms, rare, _rounded_range(predictor), value, adds)
     common = common_levels(cohort, cohort.X[predictor.name].array)

@@ -73,6 +73,8 @@ class _Recoded:
 def adjusted_ratios(cohort: Cohort) -> Ratios:
     """One model with a linear term for each number, a term for each level and gap, and one for each site."""
     name, rows = "Hazard ratio" if cohort.followup else "Odds ratio", len(cohort.y)
+    if cohort.X.empty:
+        return Ratios(name, reason="there are no predictors")
     site = np.zeros(rows, np.intp) if cohort.site is None else cohort.site.codes
     recoded = [_recode(cohort, column) for _, column in cohort.X.items()]
     reported = sum(ending is not None for it in recoded for _, ending, _ in it.lines)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Flags, Ints
-from soundrisk.cohort import timing
+from soundrisk.cohort import imaging, timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
 from soundrisk.cohort.outcome import event_levels
 from soundrisk.cohort.predictors import Predictors
@@ -22,27 +22,31 @@ from soundrisk.text import count, level_key, listing
 MAX_SITES = 10_000
 
 
-def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Cohort:
+def read_cohort(
+    data: Data, roles: Roles, mends: Mends, reading: Reading, decoding: imaging.Decoding | None = None
+) -> Cohort:
     """Read and audit a cohort. Whatever only the user can settle is asked in one `DataError`."""
-    if roles.predictors and roles.exclude:
+    if roles.predictors and roles.exclude and not roles.image:
         raise DataError("Give --predictors or --exclude, not both. To drop a predictor, take it out of --predictors.")
     timing.check_roles(roles)
-    labels = [name for name in (roles.site, roles.id) if name]
+    labels = [name for name in (roles.site, roles.id, roles.image) if name]
     listed = [name for entry in (*roles.predictors, *roles.exclude) for name in entry.split(",")]
     literal = [name for entry in roles.categorical for name in (entry, *entry.split(","))]
     names = [*filter(None, (roles.outcome, roles.time)), *labels, *listed]
     table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns])
 
     outcome = table.find(roles.outcome, "named in --outcome")
-    time_column, site_column, id_column = (
+    time_column, site_column, id_column, image_column = (
         table.find(name, f"named in --{role}") if (name := getattr(roles, role)) else None
-        for role in ("time", "site", "id")
+        for role in ("time", "site", "id", "image")
     )
-    taken = [name for name in (outcome, time_column, site_column, id_column) if name]
+    taken = [name for name in (outcome, time_column, site_column, id_column, image_column) if name]
     named = named_columns(table, roles.predictors, "--predictors")
     for name in taken:
         if taken.count(name) > 1 or name in named:
-            raise DataError(f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID or predictor.")
+            raise DataError(
+                f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID, image or predictor."
+            )
     rules = column_rules(table, mends, outcome, [time_column, site_column, id_column])
 
     levels = as_levels(table.column(outcome), rules[outcome])
@@ -69,16 +73,22 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     followup = Followup(times[kept], y.astype(np.intp) + 2 * levels[kept].isin(competing)) if time_column else None
 
     predictors = Predictors(table, rules, kept, y, site, followup)
+    available = [name for name in table.names if name not in taken]
+    excluded = named_columns(table, roles.exclude, "--exclude")
     predictors.read(
-        [name for name in table.names if name not in taken],
+        available,
         named=named,
-        excluded=named_columns(table, roles.exclude, "--exclude"),
+        excluded=excluded,
         categorical=named_columns(table, roles.categorical, "--categorical"),
         has_id=id_column is not None,
+        has_images=image_column is not None,
     )
+    unused = [name for name in available if name not in (*named, *excluded, *table.repeated) and image_column]
+    kinds, about_patients = imaging.other_columns(table, unused, rules, kept, y, has_id=id_column is not None)
+    questions += about_patients
     if questions or predictors.questions:
         raise unanswered(questions + predictors.questions, table.name)
-    X = predictors.frame()
+    X = predictors.frame(has_images=image_column is not None)
 
     horizons = timing.check_horizons(roles.horizon, followup, time_column) if followup and time_column else []
 
@@ -101,6 +111,13 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
     if id_column:
         patient = _patients(table.column(id_column)[kept], rules[id_column], site, roles.ids_within_site, notices)
         uses.append(ColumnUse(id_column, "patient ID", note="numbered within each site" * roles.ids_within_site))
+    images = None
+    if image_column:
+        images, patient, repeats = imaging.read_images(
+            table, image_column, kept, patient, decoding or imaging.Decoding()
+        )
+        uses.append(ColumnUse(image_column, "image", "path"))
+        notices += repeats
     # New patients' outcomes are read by the same rule, which ends in 0, 1 or 2.
     coding = {level: str((level in events) + 2 * (level in competing)) for level in levels.categories}
     by_key = {level_key(level): code for level, code in coding.items()}
@@ -126,6 +143,8 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading) -> Coh
         time_column=time_column,
         horizons=horizons,
         competing=rival,
+        images=images,
+        kinds=kinds,
     )
 
 

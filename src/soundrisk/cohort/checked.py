@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.columns import Rule
 from soundrisk.endpoint import ByHorizon, Endpoint
 from soundrisk.followup import Followup
+from soundrisk.images import ImageFiles
 from soundrisk.tables import Table
 
 SMALLEST_GROUP = 10  # the report describes no smaller group of patients
@@ -31,7 +33,7 @@ class ColumnUse:
     """What became of one column of the file."""
 
     name: str
-    role: str  # outcome, time, site, patient ID, predictor or left out
+    role: str  # outcome, time, site, patient ID, image, predictor or left out
     kind: str = ""
     note: str = ""
 
@@ -59,6 +61,14 @@ class Cohort:
     time_column: str | None
     horizons: list[float]
     competing: str
+    images: ImageFiles | None
+    kinds: dict[str, pd.Categorical]  # in a manifest, the unused columns that have a few levels
+
+    def inputs_for(self, estimator: Any) -> pd.DataFrame:
+        """X, and the images' full paths if the estimator has been told their column."""
+        if self.images is None or getattr(estimator, "image", None) != self.images.column:
+            return self.X
+        return self.X.assign(**{self.images.column: pd.Series(self.images.paths, dtype=object)})
 
     @cached_property
     def endpoints(self) -> list[Endpoint]:

@@ -15,6 +15,7 @@ from soundrisk.cohort.values import holds_dates, read_predictor, spells_dates
 from soundrisk.columns import Rule, holds_numbers
 from soundrisk.errors import DataError
 from soundrisk.followup import Followup
+from soundrisk.images import names_images
 from soundrisk.tables import Table
 from soundrisk.text import count, level_key, listing, tidy
 
@@ -47,9 +48,10 @@ class Predictors:
         excluded: Sequence[str],
         categorical: Sequence[str],
         has_id: bool,
+        has_images: bool,
     ) -> None:
-        """Read the `named` columns, or else all that are available, not excluded and pass the screens."""
-        chosen = named or [name for name in available if name not in excluded]
+        """Read the `named` columns. Without those or images, read all that are not excluded and pass the screens."""
+        chosen = named or [name for name in available if name not in excluded and not has_images]
         screened = {}
         for name in chosen:
             if reason := self._read(name, trusted=bool(named), categorical=name in categorical, has_id=has_id):
@@ -58,17 +60,19 @@ class Predictors:
         self._check_sites()
         for name in available:
             if name not in self.columns:
-                reason = screened.get(name, "not among --predictors" if named else "named in --exclude")
+                reason = screened.get(name, "not among --predictors" if named or has_images else "named in --exclude")
                 self.uses.append(ColumnUse(name, "left out", note=reason))
         for reason in dict.fromkeys(screened.values()):
             names = [name for name in screened if screened[name] == reason]
             repeats = reason in (screens.MOSTLY_UNIQUE, screens.NAMED_ID)
             advice = " If one identifies patients, name it with --id." if repeats and not has_id else ""
+            if any(names_images(self.table.column(name)) for name in names):
+                advice = " To predict from the images that it names, give it as --image."
             self.notices.append(Notice(f"Left out {listing(names, 12)}: {reason}.{advice}"))
 
-    def frame(self) -> pd.DataFrame:
+    def frame(self, *, has_images: bool) -> pd.DataFrame:
         """The predictors of the kept rows."""
-        if not self.columns:
+        if not self.columns and not has_images:
             raise DataError(
                 " ".join(
                     ["No column is left to predict from.", *map(str, self.notices), "Name some with --predictors."]
@@ -76,7 +80,9 @@ class Predictors:
             )
         everyone = self.kept.all()
         return pd.DataFrame(
-            {name: values if everyone else values[self.kept] for name, values in self.columns.items()}, copy=False
+            {name: values if everyone else values[self.kept] for name, values in self.columns.items()},
+            pd.RangeIndex(self.kept.sum()),
+            copy=False,
         )
 
     def _read(self, name: str, *, trusted: bool, categorical: bool, has_id: bool) -> str | None:
@@ -98,7 +104,7 @@ class Predictors:
         if not trusted and not tally.text and not question and spells_dates(tally.values):
             return "dates are not used as predictors"
         if not trusted and not has_id and screens.repeated_patients(name, tally):
-            self.questions.append(_repeats_question(name, tally))
+            self.questions.append(repeats_question(name, tally))
             return "a likely patient ID"
         if reason := screens.identifier(name, tally) or screens.site_code(tally, self.site_codes):
             if not trusted:
@@ -146,7 +152,7 @@ class Predictors:
             )
 
 
-def _repeats_question(name: str, tally: screens.Tally) -> Question:
+def repeats_question(name: str, tally: screens.Tally) -> Question:
     return Question(
         f"Column '{name}' looks like a patient ID, with {count(len(tally.values), 'value')} in "
         f"{count(len(tally.codes), 'row')}. A patient's rows must stay together, or the validation flatters the model.",

@@ -68,9 +68,9 @@ def identifier(name: str, tally: Tally) -> str | None:
     return NAMED_ID if named and distinct >= _ENOUGH else None
 
 
-def repeated_patients(name: str, tally: Tally) -> bool:
+def repeated_patients(name: str, tally: Tally, fewest: int = _ENOUGH) -> bool:
     """Whether the column is named like a patient's ID, and some of its values repeat."""
-    return bool(_PATIENT_NAME.search(name)) and tally.could_be_codes and _ENOUGH <= len(tally.values) < len(tally.codes)
+    return bool(_PATIENT_NAME.search(name)) and tally.could_be_codes and fewest <= len(tally.values) < len(tally.codes)
 
 
 def _like_serial_numbers(tally: Tally) -> bool:
@@ -101,7 +101,7 @@ def leak(tally: Tally, y: Floats) -> str | None:
         return f"whether it is filled in predicts the outcome almost perfectly (AUC {by_gaps:.2f})"
     if min(filled_events, filled_others) < 5:
         return None
-    area = _level_auc(tally) if tally.text else ordered_auc(tally.events, tally.rows - tally.events)
+    area = level_auc(tally) if tally.text else ordered_auc(tally.events, tally.rows - tally.events)
     area = area if tally.text else max(area, 1 - area)
     return f"it predicts the outcome almost perfectly by itself (AUC {area:.2f})" if area > LEAK_AUC else None
 
@@ -139,7 +139,7 @@ def pure_level(name: str, tally: Tally, y: Floats) -> Notice | None:
     )
 
 
-def _level_auc(tally: Tally) -> float:
+def level_auc(tally: Tally) -> float:
     """The AUC of each level's event rate among its other rows, so that many small levels cannot fake a leak."""
     others = tally.rows - tally.events
     overall = tally.events.sum() / tally.rows.sum()

@@ -70,6 +70,17 @@ class NeuralModel(RiskModel):
         """`recalibrate`, with "auto" resolved."""
         return self._switch("recalibrate", getattr(self, "loss", "nll") != "ce")
 
+    @property
+    def encoder_in_words(self) -> str:
+        """That of an image model, for the report."""
+        state = "frozen" if self.trained_.inputs.frozen else "fine-tuned"
+        if isinstance(self.encoder, nn.Module):
+            return f"an encoder of the authors’ own ({type(self.encoder).__name__}), {state}"
+        name = backbones.DEFAULT if (given := fspath(self.encoder)).lower() == "auto" else given
+        if name.lower() in _OWN:
+            return f"a {'small convolutional network' if name.lower() == 'cnn' else name}, trained from scratch"
+        return f"the pretrained encoder {name}, {state}"
+
     def module_use(self, X: Any) -> np.ndarray:
         """Patients by modules: whether the first member has that module among its top k for that patient."""
         parts = self._parts(X)
@@ -86,6 +97,12 @@ class NeuralModel(RiskModel):
         if images is None and read.pixels and read.pixels.column:
             images = ImageFiles.of(table[read.pixels.column], progress=self._shows).once(read.pixels.shape[1])
         return read.of_new(table, rules, images, devices.for_prediction(self.device), self._shows)
+
+    def known_parts(self, X: pd.DataFrame, rows: Ints) -> Parts:
+        """The same for some rows of the training table, whose images and features are in the cache."""
+        device = devices.for_prediction(self.device)
+        with devices.predicting(device, threads=True):
+            return self._source(X).parts(self.trained_.inputs, rows, device)
 
     def outputs_of(self, parts: Parts) -> Floats:
         """As `outputs`."""

@@ -22,7 +22,7 @@ from soundrisk.nn.backbones import RESNETS, Backbone
 from soundrisk.nn.frozen import Embedder, Frozen
 from soundrisk.nn.images import Pixels
 from soundrisk.nn.network import Make
-from soundrisk.nn.team import Team
+from soundrisk.nn.team import ALONE, Team
 
 Parts = list[np.ndarray | Stack]
 
@@ -101,19 +101,15 @@ class Source:
         pixels = self._pixels(rows)
         if not self.encoding.freeze:
             return Inputs(table, pixels)
-        if repr(pixels.shape) not in self._features:
-            rough = self.encoding.pretrained and devices.has_bfloat16(device)
-            embedder = Embedder(self._given, pixels, device, rough=rough, progress=self.progress)
-            self._features[repr(pixels.shape)] = embedder.cached(self._stack(pixels.shape[1]), team)
-        return Inputs(table, pixels, Frozen.learn(self._given, self._features[repr(pixels.shape)][rows]))
+        return Inputs(table, pixels, Frozen.learn(self._given, self._embedded(self._given, pixels, device, team)[rows]))
 
-    def parts(self, inputs: Inputs, rows: Ints | slice) -> Parts:
+    def parts(self, inputs: Inputs, rows: Ints | slice, device: torch.device) -> Parts:
         """For any rows, trained on or not."""
         if inputs.pixels is None:
             return [inputs.table.of_rows(self.columns, rows)]
         columns: Parts = [inputs.table.of_rows(self.columns, rows)] if inputs.columns else []
-        if inputs.frozen:
-            return [inputs.frozen.scaled(self._features[repr(inputs.pixels.shape)][rows]), *columns]
+        if frozen := inputs.frozen:
+            return [frozen.scaled(self._embedded(frozen.encoder, inputs.pixels, device, ALONE)[rows]), *columns]
         return [self._stack(inputs.pixels.shape[1])[rows], *columns]
 
     def maker(self, inputs: Inputs) -> Make | None:
@@ -129,6 +125,14 @@ class Source:
     def _given(self) -> nn.Module:
         encoder = self.encoding.encoder
         return Backbone.pretrained(encoder) if isinstance(encoder, str) else copy.deepcopy(encoder).cpu()
+
+    def _embedded(self, encoder: nn.Module, pixels: Pixels, device: torch.device, team: Team) -> np.ndarray:
+        """Every row's features. Nothing in them depends on any other row."""
+        if (how := repr([pixels.shape, pixels.mean])) not in self._features:
+            rough = self.encoding.pretrained and devices.has_bfloat16(device)
+            embedder = Embedder(encoder, pixels, device, rough=rough, progress=self.progress and not team.rank)
+            self._features[how] = embedder.cached(self._stack(pixels.shape[1]), team)
+        return self._features[how]
 
     def _stack(self, side: int) -> Stack:
         if isinstance(self.images, Stack):

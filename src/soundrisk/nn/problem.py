@@ -49,7 +49,8 @@ class NeuralProblem:
         self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
     ) -> Refit:
         found = self.fit(train, counts)
-        outputs = found.outputs(self.source.parts(found.inputs, score), self.settings.device, self.settings.progress)
+        parts = self.source.parts(found.inputs, score, devices.for_prediction(self.settings.device))
+        outputs = found.outputs(parts, self.settings.device, self.settings.progress)
         predictors, dropped = found.inputs.predictors, found.robustness.columns if found.robustness else []
         return Refit(
             risk=expit(outputs[0, 0]) if times is None else found.hazards.risk(outputs, times),
@@ -112,7 +113,7 @@ class Fit:
         """A network that gives the life table."""
         settings, grid, device = self.settings, self.grid, self.device
         inputs = self.source.learn(self.rows, weight, device, self.team, without)
-        feed, make = Feed.of(self.source.parts(inputs, self.rows), device), self.source.maker(inputs)
+        feed, make = Feed.of(self.source.parts(inputs, self.rows, device), device), self.source.maker(inputs)
         lesson = Lesson(feed, Outcomes.of(self.followup, weight, self.site, grid, device), self._split(), settings.loss)
         plan = settings.schedule(len(self.rows), inputs, given=make is not None)
         devices.seed(settings.seed, device)

@@ -40,11 +40,11 @@ class Settings:
     def schedule(self, rows: int, inputs: Inputs, *, given: bool) -> Schedule:
         """The more rows, the larger the batches and the less is held back. A `given` encoder is none of our own."""
         if isinstance(first := inputs.first, int):
-            most, rate, patience = 1024, 0.003 if inputs.frozen else 0.01, 2
+            most, rate, patience, gain = 1024, 0.003 if inputs.frozen else 0.01, 2, 3e-4
             decay, dropout = min(1, 1_000 / rows), 0.2 * min(1, 20_000 / rows)
         else:
             most = int(np.clip(2 ** int(np.log2(BATCH_PIXELS / np.prod(first.shape[1:]))), 8, 256))
-            rate, patience, decay, dropout = 0.001 if given else 0.005, 4, 0.05, 0.2
+            rate, patience, gain, decay, dropout = 0.001 if given else 0.005, 6, 2e-3, 0.05, 0.2
         size = self.batch_size or min(max(2 ** round(np.log2(3 * rows**0.5)), 32), most)
         return Schedule(
             learning_rate=self.learning_rate or rate,
@@ -53,6 +53,7 @@ class Settings:
             batch_size=min(size, rows),
             epochs=self.epochs,
             patience=patience,
+            gain=gain,
         )
 
 

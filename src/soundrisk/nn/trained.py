@@ -51,6 +51,12 @@ class Trained:
 
         return self.run(parts, chosen, device)
 
+    def image_features(self, parts: Parts, device: str = "cpu") -> np.ndarray:
+        """Patients by features: a frozen encoder's, or else the first member's."""
+        if not isinstance(parts[0], Stack):
+            return parts[0]
+        return self.run(parts, lambda network, x, *_: network.encoder(network.prepare(x))[0], device)
+
     def run(self, parts: Parts, step: Callable[..., Tensor], device: str = "cpu", progress: bool = False) -> np.ndarray:
         """`step` takes the network and a batch, and gives a row for each patient. Only images go to a GPU."""
         images = isinstance(parts[0], Stack)

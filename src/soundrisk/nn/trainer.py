@@ -37,6 +37,7 @@ class Schedule:
     batch_size: int
     epochs: int
     patience: int  # checks without a gain, or a quarter of those so far if that is more
+    gain: float  # the least that counts, as a share of the first loss
 
 
 @dataclass(frozen=True)

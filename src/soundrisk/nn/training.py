@@ -17,7 +17,6 @@ from soundrisk.refitting import Learning
 
 FEWEST_STEPS, MOST_STEPS = 8, 60  # between two checks, which are otherwise an epoch apart
 LEAST, WAIT = 120, 40  # steps in all, and since the last gain: an interaction shows only after a flat stretch
-GAIN = 3e-4  # the least that counts, as a share of the first loss
 
 
 @dataclass
@@ -31,13 +30,13 @@ class _Course:
     ended: bool = False
     cut_short: bool = False
 
-    def note(self, epochs: float, trained: float, loss: float, network: Network) -> None:
+    def note(self, epochs: float, trained: float, loss: float, trainer: Trainer) -> None:
         done = len(self.curve)
         self.curve.append([epochs, trained, loss])
-        if loss < self.curve[self.gained][2] - GAIN * self.curve[0][2]:
+        if loss < self.curve[self.gained][2] - trainer.plan.gain * self.curve[0][2]:
             self.gained = done
         if not done or (self.gained and loss < self.curve[self.best][2]):
-            self.best, self.kept = done, copy.deepcopy(network.state_dict())
+            self.best, self.kept = done, copy.deepcopy(trainer.averaged.state_dict())
 
 
 def train(network: Network, lesson: Lesson, plan: Schedule) -> tuple[Network, Learning]:
@@ -60,12 +59,12 @@ def _go_on(trainer: Trainer, course: _Course, checkpoint: Checkpoint, saved: dic
     if saved:
         trainer.resume(saved["trainer"], steps)
     else:
-        course.note(0.0, math.nan, check(averaged), averaged)
+        course.note(0.0, math.nan, check(averaged), trainer)
     with trainer.bar:
         while not course.ended:
             trained, loss = trainer.run(min(steps, most - trainer.steps)), check(averaged)
             trainer.confirm([loss])
-            course.note(trainer.steps / per_epoch, trained, loss, averaged)
+            course.note(trainer.steps / per_epoch, trained, loss, trainer)
             idle = len(course.curve) - 1 - course.gained >= max(plan.patience, course.gained // 4, WAIT / steps)
             course.cut_short = trainer.steps == most
             course.ended = course.cut_short or (idle and trainer.steps >= LEAST)

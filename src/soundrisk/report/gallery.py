@@ -49,7 +49,15 @@ class Gallery:
         filters = (wording.fixed, wording.estimate, wording.interval, wording.prediction, wording.with_interval)
         environment.filters |= {
             function.__name__: function
-            for function in (*filters, wording.ratio, wording.p_value, text.number, text.percent)
+            for function in (
+                *filters,
+                wording.at_site,
+                wording.ratio,
+                wording.log_ratio,
+                wording.p_value,
+                text.number,
+                text.percent,
+            )
         }
         environment.filters |= {"counted": text.count, "listing": text.listing, "whole": "{:,.0f}".format}
         return Page(environment.get_template(template).render(charts=self.groups, **values), self.files)

@@ -4,14 +4,13 @@ from typing import Any
 
 from soundrisk.analyses.calibration import calibration_plots, forest_sites, site_rates
 from soundrisk.analyses.effects import Explained, explain
+from soundrisk.analyses.extras import Extras
 from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.analyses.patients import table_one
-from soundrisk.analyses.ratios import Ratios
-from soundrisk.analyses.separation import SeparationStudy
 from soundrisk.analyses.timecourse import TimeCourse, followup_table, time_course
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.cohort import SMALLEST_GROUP
-from soundrisk.report import canvas, curves, sites, timecourse, training, wording
+from soundrisk.report import canvas, curves, sites, timecourse, training, travel, wording
 from soundrisk.report.gallery import Gallery, Page
 from soundrisk.report.ratios import ratio_plots
 from soundrisk.validation.across import FEWEST_EVENTS, SCALES
@@ -20,13 +19,13 @@ from soundrisk.validation.across import FEWEST_EVENTS, SCALES
 def render(
     views: list[Findings],
     verdicts: list[Verdict],
-    ratios: Ratios,
-    separation: SeparationStudy | None,
+    extras: Extras,
     record: dict[str, Any],
 ) -> Page:
     """Run the analyses that only the report needs, draw them, and fill the template. There is a view per endpoint."""
     findings, gallery = views[0], Gallery()
     cohort, explained = findings.cohort, explain(views[-1])
+    ratios = extras.ratios
     with canvas.style():
         for view, verdict in zip(views, verdicts, strict=True):
             _draw_sites(gallery, view, verdict)
@@ -35,6 +34,10 @@ def render(
         _draw_learning(gallery, findings)
         for number, drawn in enumerate(ratio_plots(ratios), 1):
             gallery.add("ratios", str(number), f"{ratios.name}s", drawn)
+        _draw_shortcuts(gallery, findings, extras)
+        reach = max((abs(it.falls).max() for it in extras.maps), default=0) or 1
+        for number, found in enumerate(extras.maps, 1):
+            gallery.add("saliency", str(number), "An image and its saliency map", travel.saliency(found, reach))
         if cohort.time_column:
             _draw_time_course(gallery, time_course(views[-1]), cohort.time_column)
     return gallery.page(
@@ -46,8 +49,9 @@ def render(
         notices=all_notices(views),
         record=record,
         explained=explained,
-        ratios=ratios,
-        separation=separation,
+        **vars(extras),
+        shortcuts=extras.shortcuts,
+        saliency_reach=reach,
         table_one=table_one(findings),
         followup=cohort.followup and followup_table(cohort),
         names=wording.NAMES,
@@ -98,6 +102,19 @@ def _draw_learning(gallery: Gallery, findings: Findings) -> None:
         if folds := model.held_out.learning.values():
             drawn = training.learning(model.name, folds, findings.learning if model is findings.first else None)
             gallery.add("learning", model.name, f"Learning curves of {model.name}", drawn)
+
+
+def _draw_shortcuts(gallery: Gallery, findings: Findings, extras: Extras) -> None:
+    if extras.travel and extras.travel.terms:
+        gallery.add("travel", "", "Effects by site", travel.effects(extras.travel.terms, extras.ratios.name))
+    for number, model in enumerate((it for it in findings.models if it.held_out.robustness), 1):
+        folds, saved = (
+            model.held_out.robustness.values(),
+            findings.fitted.robustness_ if model is findings.first else None,
+        )
+        if any(it.training for it in folds):
+            for subject, drawn in zip(("disagreement", "loss"), travel.paths(model.name, folds, saved), strict=True):
+                gallery.add(f"path-{number}", subject, f"Path of {model.name}: {subject}", drawn)
 
 
 def _draw_time_course(gallery: Gallery, course: TimeCourse, unit: str) -> None:

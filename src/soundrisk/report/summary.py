@@ -25,9 +25,10 @@ def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
         competing = f"{count((cohort.followup.cause > 1).sum(), 'competing event')}, " * bool(cohort.competing)
         censored = (cohort.followup.cause == 0).sum()
         lines.append(f"{competing}{censored:,} censored. '{cohort.time_column}' runs to {cohort.followup.times[-1]:g}.")
-    lines.append(
-        _wrapped(f"{count(cohort.X.shape[1], 'predictor')}: {listing(cohort.X.columns, 60, quote=False)}.", "")
-    )
+    if cohort.images:
+        lines.append(f"Images from '{cohort.images.column}'.")
+    if names := list(cohort.X.columns):
+        lines.append(_wrapped(f"{count(len(names), 'predictor')}: {listing(names, 60, quote=False)}.", ""))
     for findings, verdict in zip(views, verdicts, strict=True):
         lines += ["", *_judgement(findings, verdict)]
     if notices := all_notices(views):
@@ -45,15 +46,15 @@ def _judgement(findings: Findings, verdict: Verdict) -> list[str]:
                 _wrapped(f"{site}: {fault}", "    ") for site, fault in list(verdict.faults.items())[:MOST_FAULTS]
             ]
     lines += ["", f"  {'Pooled over sites' if scores.across.figures else 'Held out':<26}{'estimate (95% CI)':<26}"]
-    lines[-1] += "at a new site" * bool(scores.across.figures)
+    lines[-1] += f"{'at a new site' * bool(scores.across.figures):<18}" + "worst site" * bool(scores.worst)
     for figure in scores.headline:
-        lines.append(
-            f"  {wording.NAMES[figure.metric]:<26}{wording.with_interval(figure):<26}{wording.prediction(figure)}"
-        )
+        worst = scores.worst.get(figure.metric.partition("_")[0])
+        cells = f"{wording.NAMES[figure.metric]:<26}{wording.with_interval(figure):<26}{wording.prediction(figure):<18}"
+        lines.append(f"  {cells}{wording.at_site(worst) if worst else ''}")
     if scores.across.method == "none":
         for site, own in scores.sites.items():
-            cells = (f"{wording.NAMES[name].lower()} {wording.estimate(own[name])}" for name in ("slope", "oe"))
-            lines += [_wrapped(f"{site}: {', '.join(cells)}", "  ")] * own["auc"].known
+            own_cells = (f"{wording.NAMES[name].lower()} {wording.estimate(own[name])}" for name in ("slope", "oe"))
+            lines += [_wrapped(f"{site}: {', '.join(own_cells)}", "  ")] * own["auc"].known
     metric, name = ("brier", "Brier score") if findings.cohort.followup else ("log_loss", "Log-loss")
     losses = (f"{wording.estimate(model.scores.overall[metric], 1)} ({model.name})" for model in findings.models)
     return [*lines, _wrapped(f"{f'{name}, all rows':<26}{', '.join(losses)}", "  ")]

@@ -1,6 +1,6 @@
 """Figures as text, the same in the page, the charts and the terminal."""
 
-from math import isnan
+from math import exp, isnan
 
 from soundrisk.analyses.ratios import Ratio
 from soundrisk.validation import Figure
@@ -22,6 +22,8 @@ NAMES = {
     "scaled_brier": "Scaled Brier score",
     "log_loss": "Log-loss",
     "ici": "Integrated calibration index",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
 }
 _FINE = ("brier", "integrated_brier", "log_loss", "ici")
 NONE = "–"
@@ -53,6 +55,16 @@ def with_interval(figure: Figure, extra: int = 0) -> str:
     """0.82 (0.79 to 0.85)."""
     limits = interval(figure, extra)
     return estimate(figure, extra) + f" ({limits})" * bool(limits)
+
+
+def at_site(figure: Figure, extra: int = 0) -> str:
+    """0.71 (Zurich)."""
+    return f"{estimate(figure, extra)} ({figure.group})"
+
+
+def log_ratio(value: float) -> str:
+    """The ratio, from its logarithm."""
+    return _ratio(exp(value))
 
 
 def ratio(line: Ratio) -> str:

@@ -18,7 +18,7 @@ import soundrisk
 from soundrisk.cohort import Cohort
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel, SurvivalModel
-from soundrisk.text import listing, suggestion
+from soundrisk.text import distinct, listing, suggestion
 from soundrisk.validation import final_step
 
 
@@ -31,6 +31,7 @@ class Kind:
     resamples: int
 
 
+_VERBATIM = ("encoder", "image")  # settings whose letter case matters
 KINDS = {
     "linear": Kind(("LogisticRisk", "LinearSurvival"), folds=100, resamples=200),
     "neural": Kind(("NeuralRisk", "NeuralSurvival"), folds=10, resamples=0),
@@ -45,6 +46,7 @@ class Model:
     estimator: Any
     folds: int = KINDS["linear"].folds
     resamples: int = 0
+    asked: bool = True  # and not added to stand beside a robust one
 
 
 def resolve(models: Any, *, timed: bool) -> list[Model]:
@@ -73,6 +75,11 @@ def resolve(models: Any, *, timed: bool) -> list[Model]:
             resolved.append(Model(name, estimator, KINDS[estimator.KIND].folds, KINDS[estimator.KIND].resamples))
         else:
             resolved.append(Model(name, _prepared(estimator)))
+    for robust in [it for it in resolved if _is_robust(it.estimator)]:
+        plain = clone(robust.estimator).set_params(objective="erm", penalty="auto", training="auto")
+        if not any(str(it.estimator.get_params()) == str(plain.get_params()) for it in resolved):
+            name = distinct([*(it.name for it in resolved), _name(plain)])[-1]
+            resolved.append(replace(robust, name=name, estimator=plain, asked=False))
     return resolved
 
 
@@ -83,13 +90,26 @@ def for_cohort(model: Model, cohort: Cohort, *, seed: int, progress: bool) -> Mo
         raise DataError(f"Model '{model.name}' knows no competing causes, so its risks would be too high. Drop it.")
     if isinstance(final, SurvivalModel) and np.ndim(final.bins) and np.max(final.bins) < cohort.horizons[-1]:
         raise DataError(f"The bins of model '{model.name}' end before the horizon {cohort.horizons[-1]:g}.")
+    if cohort.X.empty and getattr(model.estimator, "KIND", None) != "neural":
+        raise DataError(f"Model '{model.name}' cannot read images. Name columns for it with --predictors, or drop it.")
+    if _is_robust(model.estimator) and (cohort.site is None or len(cohort.site.categories) < 3):
+        raise DataError(
+            f"Model '{model.name}' compares two training sites or more, and one more is held out. Name a column with "
+            "three sites or more as --site, or drop the objective."
+        )
     if not isinstance(model.estimator, RiskModel):
         return model
-    own, offered = model.estimator.get_params(), {"horizon": cohort.horizons, "random_state": seed}
+    own = model.estimator.get_params()
+    offered: dict[str, Any] = {"horizon": cohort.horizons, "random_state": seed}
+    offered["image"] = cohort.images and cohort.images.column
     told: dict[str, Any] = {name: value for name, value in offered.items() if name in own and own[name] is None}
     if "progress" in own and not progress:
         told["progress"] = False
     return replace(model, estimator=clone(model.estimator).set_params(**told))
+
+
+def _is_robust(estimator: Any) -> bool:
+    return isinstance(estimator, RiskModel) and getattr(estimator, "objective", "erm") != "erm"
 
 
 def _name(model: Any) -> str:
@@ -97,9 +117,15 @@ def _name(model: Any) -> str:
         return model.strip()
     if isinstance(model, RiskModel) and type(model).__name__ in KINDS[model.KIND].estimators:
         defaults = type(model)().get_params()
-        changed = [f"{key}={it}".lower() for key, it in model.get_params().items() if str(it) != str(defaults[key])]
+        changed = [_setting(key, it) for key, it in model.get_params().items() if str(it) != str(defaults[key])]
         return f"{model.KIND}:{','.join(changed)}".rstrip(":")
     return type(model[-1] if isinstance(model, Pipeline) else model).__name__
+
+
+def _setting(key: str, value: Any) -> str:
+    if key in _VERBATIM:
+        return f"{key}={type(value).__name__ if callable(value) else value}"
+    return f"{key}={value}".lower()
 
 
 def _from_spec(spec: str, timed: bool) -> Any:
@@ -120,7 +146,7 @@ def _from_spec(spec: str, timed: bool) -> Any:
                 f"Model '{spec}' cannot take '{setting}'.{suggestion(key, known) * bool(equals)} "
                 f"Write SETTING=VALUE, where the settings are {listing(known, len(known))}."
             )
-        estimator.set_params(**{key: value if key == "encoder" else _value(value.lower())})
+        estimator.set_params(**{key: value if key in _VERBATIM else _value(value.lower())})
     return estimator
 
 

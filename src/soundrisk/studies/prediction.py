@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import with_labels
@@ -32,6 +31,7 @@ from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel, SurvivalModel
 from soundrisk.files import csv_bytes, listed_files, write_folder
 from soundrisk.followup import as_times
+from soundrisk.images import resolve
 from soundrisk.settings import Reading
 from soundrisk.store import load
 from soundrisk.studies.keywords import Horizons, Values, as_horizons, as_mends
@@ -58,24 +58,25 @@ def predict(
     A time-to-event model gives a row for each `horizon`; by default, for each of the study's.
     """
     fitted: Any = model if isinstance(model, RiskModel) else load(model)
-    if not fitted.predictors_:
+    if not fitted.predictors_ and not fitted.image_column_:
         raise DataError("This model takes an array of images. In Python, load it and call its own predict methods.")
     horizons = as_horizons(horizon)
     if isinstance(fitted, SurvivalModel):
         horizons = horizons or list(fitted.conventions_.horizons) or [fitted.horizon_]
-        times = fitted.hazards_.within(as_times(horizons, "horizon"))
+        fitted.hazards_.within(as_times(horizons, "horizon"))
     elif horizons:
         raise DataError("This model is for a yes/no outcome, so it takes no horizon.")
     elif getattr(fitted, "has_offset_", False):
         raise DataError("This model was fitted with an offset. In Python, call its predict_proba(X, offset=...).")
     conventions, predictors = fitted.conventions_, [part for part in fitted.predictors_ if part.terms]
     mends = as_mends(missing, keep, recode)
-    labels = [name for name in (conventions.id, conventions.site) if name]
+    paths = [fitted.image_column_] if fitted.image_column_ else []
+    labels = [name for name in (conventions.id, conventions.site, *paths) if name]
     options = Reading.of(reading, predict.__annotations__)
     # Where the study's file wrote a thousand as 1.000, this one may too.
     wary = conventions.thousands == "." and not (options.thousands or options.decimal)
     text = [*mends.columns, *(part.name for part in predictors if wary or isinstance(part, Categorical))]
-    table = read_table(data, options, names=[part.name for part in predictors], text=[*labels, *text])
+    table = read_table(data, options, names=[*paths, *(part.name for part in predictors)], text=[*labels, *text])
     added = column_rules(table, mends, conventions.outcome, labels)
 
     def rule_of(name: str, column: str) -> Rule:
@@ -91,14 +92,11 @@ def predict(
     if questions:
         raise unanswered(questions, table.name)
     _warn_of_gaps_and_ranges(predictors, columns, fitted.BEYOND_RANGE)
+    known: dict[str, Any] = {name: table.column(table.find(name, "it names the images")) for name in paths}
+    columns |= {name: resolve(known[name], table.folder) for name in paths}
     outputs = fitted.outputs(pd.DataFrame(columns, index=table.frame.index), {})
-    risks = (
-        dict(zip(horizons, fitted.hazards_.risk(outputs, times).T, strict=True))
-        if horizons
-        else {np.nan: expit(outputs)}
-    )
+    risks = dict(zip(horizons or [np.nan], fitted.risks(outputs, horizons).T, strict=True))
 
-    known: dict[str, Any] = {}
     for name in filter(None, (conventions.id, conventions.site, conventions.outcome, conventions.time)):
         if found := find_column(name, table.names):
             known[name] = _carried(table, found, name, conventions, rule_of(name, found))

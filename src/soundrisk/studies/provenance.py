@@ -23,14 +23,14 @@ class Request:
     models: list[str]
     bootstrap: int | None
     seed: int
+    saliency: int
 
     def command(self, data: str) -> str:
         """The command line that asks for the same."""
         pairs = [*given(self.roles), *given(self.mends), *given(self.reading)]
-        pairs += [("model", name) for name in self.models if self.models != ["linear"]]
-        pairs += [("bootstrap", self.bootstrap)] * (self.bootstrap is not None) + [("seed", self.seed)] * bool(
-            self.seed
-        )
+        pairs += [("model", name) for name in self.models if self.models != [self.roles.default_model]]
+        pairs += [("bootstrap", self.bootstrap)] * (self.bootstrap is not None)
+        pairs += [(name, value) for name in ("saliency", "seed") if (value := getattr(self, name))]
         return f"soundrisk study {shlex.quote(data)} {as_options(pairs)}"
 
 
@@ -46,6 +46,7 @@ def record(views: list[Findings], request: Request) -> dict[str, Any]:
             **asdict(request.mends),
             **asdict(request.reading),
             "model": request.models,
+            "saliency": request.saliency,
             "bootstrap": {model.name: model.bootstrap.asked if model.bootstrap else 0 for model in findings.models},
         },
         "seed": request.seed,

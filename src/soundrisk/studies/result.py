@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from soundrisk import store
+from soundrisk.analyses.extras import Extras
 from soundrisk.analyses.findings import Findings, all_notices
-from soundrisk.analyses.ratios import Ratios, adjusted_ratios
-from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.verdict import Verdict, verdict
 from soundrisk.estimators import RiskModel
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
@@ -60,8 +59,8 @@ class Study:
         """Each row's risk from a model that did not see it, as in predictions.csv."""
         cohort = self._findings.cohort
         known: dict[str, Any] = {}
-        if cohort.id_column:
-            known[cohort.id_column] = cohort.table.column(cohort.id_column).array[cohort.rows]
+        for name in filter(None, (cohort.images.column if cohort.images else None, cohort.id_column)):
+            known[name] = cohort.table.column(name).array[cohort.rows]
         if cohort.site is not None and cohort.site_column:
             known[cohort.site_column] = cohort.site.astype("str")
         known[cohort.outcome] = cohort.y.astype(int)
@@ -100,11 +99,7 @@ class Study:
         }
         if isinstance(self.model, RiskModel):
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
-        write_results(
-            folder,
-            contents,
-            self._record | {"separation": self._separation and self._separation.exact, "ratios": self._ratios.exact},
-        )
+        write_results(folder, contents, self._record | self._extras.exact)
         return folder / "report.html"
 
     @cached_property
@@ -112,18 +107,14 @@ class Study:
         return record(self._views, self._request)
 
     @cached_property
-    def _separation(self) -> SeparationStudy | None:
-        return None if self._findings.cohort.followup else study_separation(self._findings)
-
-    @cached_property
-    def _ratios(self) -> Ratios:
-        return adjusted_ratios(self._findings.cohort)
+    def _extras(self) -> Extras:
+        return Extras.of(self._views, self._request.saliency)
 
     @cached_property
     def _page(self) -> "Page":
         from soundrisk.report.page import render  # matplotlib is slow to import, and only the page needs it
 
-        return render(self._views, self.verdicts, self._ratios, self._separation, self._record)
+        return render(self._views, self.verdicts, self._extras, self._record)
 
     def __repr__(self) -> str:
         return summary(self._views, self.verdicts)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-from soundrisk import validation
+from soundrisk import cache, validation
 from soundrisk.analyses.findings import Findings, Validated
-from soundrisk.cohort import Cohort, read_cohort
+from soundrisk.analyses.saliency import MOST_MAPS
+from soundrisk.cohort import Cohort, Decoding, read_cohort
 from soundrisk.columns import Conventions
 from soundrisk.errors import DataError, DataWarning, FitError
 from soundrisk.estimators import RiskModel
+from soundrisk.images import MOST_PIXELS
 from soundrisk.linear import LinearModel
 from soundrisk.settings import Reading, Roles
 from soundrisk.studies.keywords import Horizons, Names, Values, as_horizons, as_mends, texts
@@ -34,14 +36,16 @@ def study(
     site: str | None = None,
     id: str | None = None,
     ids_within_site: bool = False,
+    image: str | None = None,
     predictors: Names = None,
     exclude: Names = None,
     categorical: Names = None,
     missing: Values = None,
     keep: Values = None,
     recode: Values = None,
-    model: Any = "linear",
+    model: Any = None,
     bootstrap: int | None = None,
+    saliency: int = 0,
     seed: int = 0,
     progress: bool = True,
     **reading: Any,
@@ -51,7 +55,8 @@ def study(
     `data` is a DataFrame or a file's path, and the keywords are the options of `soundrisk study`; `sheet`, `sep`,
     `encoding`, `decimal`, `thousands` and `skip_rows` among them. `missing` and `keep` also take a dict such as
     `{"chol": 0}`, and `recode` one such as `{"age": {"> 89": 90}}`. `model` is a spec, an estimator of scikit-learn or
-    scikit-survival, or a list or dict of them. They share the folds, and the first is the study's model.
+    scikit-survival, or a list or dict of them. They share the folds, and the first is the study's model. It is
+    "linear" by default, or with `image` "neural".
     """
     roles = Roles(
         outcome=tidy(outcome),
@@ -62,6 +67,7 @@ def study(
         site=None if site is None else tidy(site),
         id=None if id is None else tidy(id),
         ids_within_site=ids_within_site,
+        image=None if image is None else tidy(image),
         predictors=texts(predictors),
         exclude=texts(exclude),
         categorical=texts(categorical),
@@ -71,19 +77,32 @@ def study(
         raise DataError(f"--bootstrap takes a whole number from 0 to {MAX_RESAMPLES:,}, not {bootstrap!r}.")
     if not isinstance(seed, Integral) or seed < 0:
         raise DataError(f"--seed takes a whole number from 0 up, not {seed!r}.")
-    models = resolve(model, timed=time is not None)
+    if not isinstance(saliency, Integral) or not 0 <= saliency <= MOST_MAPS:
+        raise DataError(f"--saliency takes a number of images from 0 to {MOST_MAPS}, not {saliency!r}.")
+    models = resolve(roles.default_model if model is None else model, timed=time is not None)
     resamples = None if bootstrap is None else int(bootstrap)
     request = Request(
-        roles, mends, Reading.of(reading, study.__annotations__), [it.name for it in models], resamples, int(seed)
+        roles,
+        mends,
+        Reading.of(reading, study.__annotations__),
+        [it.name for it in models if it.asked],
+        resamples,
+        int(seed),
+        int(saliency),
     )
+    side = getattr(models[0].estimator, "image_size", None)
+    if saliency and (image is None or side is None):
+        raise DataError("--saliency needs --image, and a network as the first model.")
 
-    cohort = read_cohort(data, roles, mends, request.reading)
+    usable = isinstance(side, int) and 8 <= side <= MOST_PIXELS
+    cohort = read_cohort(data, roles, mends, request.reading, Decoding(side if usable else None, progress))
     models = [for_cohort(each, cohort, seed=request.seed, progress=progress) for each in models]
     folds = validation.make_folds(cohort, most=min(each.folds for each in models), seed=request.seed)
-    fitted = _fit_on_all(models[0], cohort)
     validated: list[list[Validated]] = []
-    for each in models:
-        validated.append(_validate(each, cohort, folds, validated[0] if validated else [], request, progress))
+    with cache.job():
+        fitted = _fit_on_all(models[0], cohort)
+        for each in models:
+            validated.append(_validate(each, cohort, folds, validated[0] if validated else [], request, progress))
     by_endpoint = zip(cohort.endpoints, zip(*validated, strict=True), strict=True)
     return Study([Findings(cohort, truth, folds, list(own), fitted, progress) for truth, own in by_endpoint], request)
 

@@ -50,7 +50,9 @@ class Request:
         filled = frame.notna().any(axis=1)
         rows = frame if filled.all() else frame[filled]
         digest = sha256(self.path.read_bytes())
-        return Table.of(rows, header, self.reading, name=self.path.name, file_digest=digest, **details)
+        return Table.of(
+            rows, header, self.reading, name=self.path.name, folder=self.path.parent, file_digest=digest, **details
+        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Table:
     notation: Notation
     repeated: dict[str, list[int]]  # names that head several columns, of which the frame has the first
     name: str = "the table"
+    folder: Path = field(default_factory=Path)  # where the paths in it start from
     file_digest: str | None = None
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # of the codes in Stata, SPSS and SAS files
     facts: dict[str, str] = field(default_factory=dict)  # how the file was understood

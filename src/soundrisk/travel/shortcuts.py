@@ -68,9 +68,13 @@ def table_design(columns: Sequence[Coded], rows: Ints, weight: Floats) -> tuple[
     return design, np.where(design.groups[1:] == Group.NONLINEAR, 10, 1) * max(0.1, len(design.groups) / 100)
 
 
-def worst_term(fits: Sequence[Common], tested: Ints) -> tuple[int, BySite] | None:
+def prefers(mix: BySite, term: tuple[int, BySite] | None, terms: int) -> bool:
+    """Whether a mix of so many terms differs clearly more than the worst single one."""
+    return not term or mix.pooled.q > 1.3 * term[1].pooled.q + 2 * terms
+
+
+def most_unstable(found: Sequence[tuple[int, BySite | None]]) -> tuple[int, BySite] | None:
     """Of these terms, the unstable one that differs most clearly."""
-    found = [(at, fit.term(at)) for fit in fits for at in tested.tolist()]
     unstable = [(at, effect) for at, effect in found if effect and effect.unstable(len(found))]
     return max(unstable, key=lambda it: it[1].pooled.q - it[1].pooled.sites, default=None)
 
@@ -84,9 +88,10 @@ def in_table(columns: Sequence[Coded], rows: Ints, sample: Sample) -> Shortcuts:
     while (kept := np.flatnonzero(~np.isin(owner, dropped))).size:
         terms = design.matrix[1 + kept]
         fits = sample.fits(terms, penalty[kept])
-        term = worst_term(fits, np.flatnonzero(design.groups[1 + kept] != Group.NONLINEAR))
+        tested = np.flatnonzero(design.groups[1 + kept] != Group.NONLINEAR).tolist()
+        term = most_unstable([(at, fit.term(at)) for fit in fits for at in tested])
         mix = _worst_mix(fits, 1.0) if mixes < MOST_MIXES and len(kept) <= MOST_MIXED else None
-        if mix and (not term or mix[1].pooled.q > 1.3 * term[1].pooled.q + 2 * len(kept)):
+        if mix and prefers(mix[1], term, len(kept)):
             sample, mixes = sample.balanced(mix[0] @ terms), mixes + 1
         elif term:
             dropped.append(owner[kept[term[0]]])

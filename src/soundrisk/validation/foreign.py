@@ -24,14 +24,18 @@ def fit_clone(estimator: Any, cohort: Cohort, rows: Ints | slice = slice(None)) 
         if it is not None and has_fit_parameter(estimator, name)
     }
     y = cohort.y[rows].astype(int) if cohort.followup is None else cohort.followup[rows].portable()
-    return clone(estimator).fit(cohort.X.iloc[rows].reset_index(drop=True), y, **extra)
+    return clone(estimator).fit(cohort.inputs_for(estimator).iloc[rows].reset_index(drop=True), y, **extra)
 
 
 def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> Refitter:
     """The estimator's own fast way to refit, or else cloning. A `compared` model is one that will not be saved."""
     if hasattr(estimator, "refitter"):
         return estimator.refitter(
-            cohort.X, cohort.followup or cohort.y, cohort.site, patient=cohort.patient, compared=compared
+            cohort.inputs_for(estimator),
+            cohort.followup or cohort.y,
+            cohort.site,
+            patient=cohort.patient,
+            compared=compared,
         )
 
     def refit(

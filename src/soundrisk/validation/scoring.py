@@ -1,14 +1,14 @@
 """Held-out risks to figures: over all rows, at each site, and pooled."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from soundrisk import metrics, outcomes
 from soundrisk.arrays import Floats, Ints
-from soundrisk.cohort import Cohort
+from soundrisk.cohort import SMALLEST_GROUP, Cohort
 from soundrisk.endpoint import ByHorizon, Endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import LOGIT, Estimate
@@ -17,6 +17,7 @@ from soundrisk.metrics.cox import cox_slope
 from soundrisk.validation.across import FEWEST_EVENTS, Across, across_sites, too_few
 from soundrisk.validation.figures import Figure
 from soundrisk.validation.heldout import HeldOut
+from soundrisk.validation.worst import group_accuracies, worst
 
 LARGE_SITE = 30  # rows
 YES_NO = ("auc", "slope", "citl", "oe", "expected", "brier", "scaled_brier", "log_loss")
@@ -30,6 +31,7 @@ class Scores:
     overall: dict[str, Figure]
     sites: dict[str, dict[str, Figure]]
     across: Across
+    worst: dict[str, Figure] = field(default_factory=dict)  # among the sites that are large enough to judge
 
     @property
     def measure(self) -> str:
@@ -51,7 +53,7 @@ class Scores:
         return [self.ranking, *(self.across.figures[metric] for metric in ("slope", "oe") if self.across.figures)]
 
     def __iter__(self) -> Iterator[Figure]:
-        for group in (self.overall, self.across.figures, *self.sites.values()):
+        for group in (self.overall, self.across.figures, self.worst, *self.sites.values()):
             yield from group.values()
 
 
@@ -91,7 +93,7 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
     site = cohort.site.codes[rows].astype(np.intp)
     within = _ranking_within(truth, risk, site)
     found[f"{_metrics(truth)[0]}_within_site"] = within
-    sites = {}
+    sites, large = {}, {}
     for name, own in by_site.items():
         local, lacking = whole[own], ""
         if fold[own[0]] in held_out.failed:
@@ -103,8 +105,14 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
         else:
             estimates = group_estimates(local, every_risk[own])
         sites[name] = Figure.each("site", name, local, estimates)
+        if sites[name]["auc"].known and cohort.people_in(own) >= SMALLEST_GROUP:
+            large[name] = sites[name] | Figure.each(
+                "site", name, local, group_accuracies(local, every_risk[own], truth.rate)
+            )
+    if not too_few(truth):
+        found |= group_accuracies(truth, risk, truth.rate)
     across = across_sites(sites, truth, risk, curves, site, within)
-    return Scores(Figure.each("overall", "", truth, found), sites, across)
+    return Scores(Figure.each("overall", "", truth, found), sites, across, worst(large))
 
 
 def _metrics(truth: Endpoint) -> tuple[str, ...]:
