@@ -122,6 +122,9 @@ def demo(*, out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk
 reproduce = App(name="reproduce", help="Run one of the published experiments behind the methods.", sort_key=3)
 app.command(reproduce)
 
+Seeds = Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=100))]
+Epochs = Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=1000))]
+
 
 @reproduce.command
 def separation(
@@ -178,7 +181,7 @@ def survival_bias(
 def colored_mnist(
     *,
     data: Path | None = None,
-    seeds: Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=100))] = 3,
+    seeds: Seeds = 3,
     out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-colored-mnist"),
 ) -> None:
     """Show a network learning a colour shortcut, and what IRM, the modular encoder and stable do about it.
@@ -197,6 +200,63 @@ def colored_mnist(
     result.check_folder(out.expanduser())
     found = colored_mnist.run(data and data.expanduser(), seeds)
     _finish(found, out)
+
+
+@reproduce.command(name="camelyon17")
+def camelyon17(
+    *,
+    data: Path,
+    seeds: Seeds = 1,
+    epochs: Epochs = 10,
+    out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-camelyon17"),
+) -> None:
+    """Compare ERM, IRM, modular IRM and the default on Camelyon17-WILDS. It needs a GPU to end within hours.
+
+    Parameters
+    ----------
+    data
+        The folder camelyon17_v1.0, with metadata.csv and patches.
+    seeds
+        Repeats. The benchmark's authors ask for 10.
+    epochs
+        The most passes over the training patches.
+    out
+        The folder for the results.
+    """
+    from soundrisk.reproduce import camelyon17, published, result
+
+    result.check_folder(out.expanduser())
+    _finish(camelyon17.run(data.expanduser(), published.Effort(seeds, epochs)), out)
+
+
+@reproduce.command
+def chexpert(
+    *,
+    data: Path,
+    seeds: Seeds = 1,
+    epochs: Epochs = 10,
+    by_image: bool = False,
+    out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk-chexpert"),
+) -> None:
+    """Compare ERM, IRM, modular IRM and the default on CheXpert's 12 groups. It needs a GPU to end within hours.
+
+    Parameters
+    ----------
+    data
+        The folder CheXpert-v1.0-small, with train.csv, valid.csv and CHEXPERT DEMO.xlsx.
+    seeds
+        Repeats.
+    epochs
+        The most passes over the training images.
+    by_image
+        Split the images at random, as the published figures do, and not the patients.
+    out
+        The folder for the results.
+    """
+    from soundrisk.reproduce import chexpert, published, result
+
+    result.check_folder(out.expanduser())
+    _finish(chexpert.run(data.expanduser(), published.Effort(seeds, epochs), by_image=by_image), out)
 
 
 def _finish(found: Any, out: Path) -> None:

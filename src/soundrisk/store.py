@@ -47,7 +47,7 @@ def model_files(model: RiskModel) -> dict[str, bytes]:
         description["horizon"] = model.horizon_
     else:
         description["classes"] = model.classes_.tolist()
-    weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    weights = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
     description["sha256"] = _digest(description, weights)
     return {DESCRIPTION: json.dumps(description, indent=1, ensure_ascii=False).encode(), WEIGHTS: weights}
 

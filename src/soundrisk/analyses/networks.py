@@ -12,7 +12,7 @@ from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import common_levels, site_groups
 from soundrisk.analyses.travel import some_rows, status_by_site
 from soundrisk.arrays import Floats, Ints
-from soundrisk.cohort import SMALLEST_GROUP, screens
+from soundrisk.cohort import screens
 from soundrisk.travel import shortcuts
 from soundrisk.travel.effects import Common
 from soundrisk.travel.telling import MOST_ROWS, told_apart
@@ -42,7 +42,7 @@ class Shown:
     outcome_auc: float  # of the column alone
     image_auc: float  # for telling its levels from the images
     within: float  # the model's held-out AUC among patients of the same level
-    pure: list[str]  # the levels at which all rows have one outcome
+    pure: list[str]  # the large levels at which all rows have one outcome
 
     @property
     def shortcut(self) -> bool:
@@ -119,5 +119,5 @@ class Inside:
             screens.level_auc(tally) if both else nan,
             told_apart(features, level[self.rows], patient).auc,
             within.estimate if within else nan,
-            [it for it, (events, rows) in rates.items() if events in (0, rows) and rows >= SMALLEST_GROUP],
+            [it for it, (events, rows) in rates.items() if events in (0, rows) and rows >= len(level) / 20],
         )

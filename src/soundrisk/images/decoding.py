@@ -18,7 +18,7 @@ def longer_side(path: str) -> int:
     if _is_dicom(path):
         header = _pydicom().dcmread(path, stop_before_pixels=True)
         return max(header.Rows, header.Columns)
-    with _open(path) as image:
+    with Image.open(path, formats=FORMATS) as image:
         return max(image.size)
 
 
@@ -46,12 +46,6 @@ def _pydicom():  # type: ignore[no-untyped-def]
     return pydicom
 
 
-def _open(path: str) -> Image.Image:
-    image = Image.open(path, formats=FORMATS)
-    _check_size(image.width * image.height, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
-    return image
-
-
 def _check_size(pixels: int, frames: int) -> None:
     if frames > 1:
         raise ValueError(f"it holds {frames} frames; save the one to use as a file of its own")
@@ -60,7 +54,8 @@ def _check_size(pixels: int, frames: int) -> None:
 
 
 def _picture(path: str) -> Image.Image:
-    with _open(path) as image:
+    with Image.open(path, formats=FORMATS) as image:
+        _check_size(image.width * image.height, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode[0] not in "IF":
             return image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")

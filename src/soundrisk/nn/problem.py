@@ -49,16 +49,20 @@ class NeuralProblem:
         self, train: Ints, counts: Floats, score: Ints | slice, *, warm: bool = False, times: Floats | None = None
     ) -> Refit:
         found = self.fit(train, counts)
-        parts = self.source.parts(found.inputs, score, devices.for_prediction(self.settings.device))
-        outputs = found.outputs(parts, self.settings.device, self.settings.progress)
         predictors, dropped = found.inputs.predictors, found.robustness.columns if found.robustness else []
         return Refit(
-            risk=expit(outputs[0, 0]) if times is None else found.hazards.risk(outputs, times),
+            risk=self.risk(found, score, times),
             unseen=unseen_levels(self.source.columns, predictors, score),
             constant=[it.name for it in predictors if not it.varies and it.name not in dropped],
             learning=found.learning,
             robustness=found.robustness,
         )
+
+    def risk(self, found: Trained, rows: Ints | slice, times: Floats | None = None) -> Floats:
+        """Of any rows, from one of this problem's fits."""
+        parts = self.source.parts(found.inputs, rows, devices.for_prediction(self.settings.device))
+        outputs = found.outputs(parts, self.settings.device, self.settings.progress)
+        return expit(outputs[0, 0]) if times is None else found.hazards.risk(outputs, times)
 
     def fit(self, rows: Ints, weight: Floats) -> Trained:
         """Everything is learnt from these rows."""

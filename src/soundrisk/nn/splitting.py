@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from soundrisk.arrays import Ints
+from soundrisk.arrays import Floats, Ints
 from soundrisk.errors import FitError
 
 FEWEST_PARTS = 5
@@ -34,9 +35,15 @@ class Split:
         part[np.argsort(random.random(len(worst)) - worst)] = np.arange(len(worst)) % parts
         return cls(part[patient], members, random)
 
-    def aside(self) -> tuple[Ints, np.ndarray]:
+    def thinned(self, event: Ints) -> Floats:
+        """Weights for a sample of about `ENOUGH` rows of each outcome in each part, and 0 for the other rows."""
+        cell = self.part * (event.max() + 1) + event
+        step = np.ceil(np.bincount(cell) / ENOUGH)[cell]
+        return step * (pd.Series(cell).groupby(cell).cumcount().to_numpy() % step == 0)
+
+    def aside(self, among: np.ndarray | bool = True) -> tuple[Ints, np.ndarray]:
         """Members by rows, and which of those are more than padding."""
-        own = [np.flatnonzero(self.part == member) for member in range(self.members)]
+        own = [np.flatnonzero((self.part == member) & among) for member in range(self.members)]
         sizes = np.array([len(rows) for rows in own])
         return np.array([np.resize(rows, sizes.max()) for rows in own]), np.arange(sizes.max()) < sizes[:, None]
 

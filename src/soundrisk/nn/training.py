@@ -93,9 +93,11 @@ class _Check:
     """The mean loss of each member on the patients whom it set aside."""
 
     def __init__(self, lesson: Lesson) -> None:
-        self.lesson, (self.rows, real) = lesson, lesson.split.aside()
+        # A few patients can have very many images, as with the tiles of a slide.
+        factor = lesson.split.thinned(lesson.truth.event.cpu().numpy()) if lesson.x.images else np.ones(len(lesson.x))
+        self.lesson, (self.rows, real) = lesson, lesson.split.aside(factor > 0)
         own = Outcomes(*(part[self.rows] for part in lesson.truth))
-        self.truth = own._replace(weight=own.weight * torch.as_tensor(real, device=lesson.x.device))
+        self.truth = own._replace(weight=own.weight * torch.tensor(real * factor[self.rows]).to(own.weight))
 
     def __call__(self, network: Network) -> float:
         outputs = torch.cat(list(network.apply_to(self.lesson.x, network, self.rows)), 1)
