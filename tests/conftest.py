@@ -66,6 +66,18 @@ def timed_cohort(rows=600, sites=5, seed=0, shifts=0.0, competing=False):
     return pd.DataFrame({"site": [f"S{index + 1}" for index in site], **columns})
 
 
+def shortcut_cohort(agreements=(0.95, 0.85, 0.7), timed=False, rows=4000, seed=0, shift=0.0):
+    """Sites of unequal event rates, and a marker that copies the outcome so often at each."""
+    random, site = np.random.default_rng(seed), np.repeat(np.arange(len(agreements)), rows)
+    X = random.normal(size=(len(site), 6)) + shift * random.normal(size=(len(agreements), 6))[site]
+    truth = X @ [1, -0.8, 0.6, 0.4, 0, 0] + np.resize([0, 0.7, -1], len(agreements))[site]
+    time, end = random.exponential(np.exp(-truth)), random.exponential(2, len(site))
+    y = time <= 0.6 if timed else random.random(len(site)) < expit(truth)
+    marker = y ^ (random.random(len(site)) > np.array(agreements)[site])
+    columns = {"marker": marker * 1, "y": y * 1, "event": (time <= end) * 1, "time": np.minimum(time, end)}
+    return pd.DataFrame(X, columns=list("abcdef")).assign(site=site, truth=truth, **columns)
+
+
 def timed(data, **options):
     return quick(data, **{"outcome": "status", "time": "days", "horizon": 365} | options)
 

@@ -23,7 +23,9 @@ def hostile():
 
 
 STUDIES = {
-    "networks": lambda: quick(simulate(), model=["neural", "neural:members=1,width=8,depth=1,dropout=0.5"]),
+    "networks": lambda: quick(
+        simulate(), model=["neural:objective=irm,modules=2", "neural:members=1,width=8,depth=1,dropout=0.5"]
+    ),
     "186 sites": lambda: quick(simulate(2500, sites=186, shifts=-1.2)),
     "70 large sites": lambda: quick(simulate(7000, sites=70)),
     "two pooled sites": lambda: soundrisk.study(
@@ -75,7 +77,7 @@ def test_the_page_is_offline_inert_and_fits_a_phone_and_paper(report, browser):
     page.goto(path.as_uri())
     assert (requests, complaints) == ([path.as_uri()], [])
     assert page.locator("script, img, h1 *, svg b").count() == 0
-    assert page.locator("h2").count() == 12 + study.metrics.horizon.notna().any()
+    assert page.locator("h2").count() == 13 + study.metrics.horizon.notna().any() + ("irm" in study.metrics.model[0])
     assert page.locator(".headline").all_inner_texts() == [verdict.headline for verdict in study.verdicts]
     assert page.locator("svg").count() == len(list(path.parent.glob("figures/*.svg")))
     sites = list(study.metrics.query("scope == 'site'").group.unique()) * len(study.verdicts)

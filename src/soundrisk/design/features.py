@@ -88,7 +88,7 @@ def _terms(predictor: Predictor, values: Any, knots: Any, ranks: Any) -> Floats:
 def _scale(predictor: Predictor, values: Any, counts: Floats) -> Scale:
     seen, knots, ranks = np.flatnonzero(counts > 0), np.empty(0), np.empty(0)
     known = seen[seen < len(counts) - 1]
-    if isinstance(predictor, Numeric) and len(known) > 2:
+    if isinstance(predictor, Numeric) and predictor.varies and len(known) > 2:
         middles = (np.cumsum(counts[known]) - counts[known] / 2) / counts[known].sum()
         at = np.unique(np.searchsorted(middles[:-1], np.linspace(0, 1, RANKS)))
         knots, ranks = values[known[at]], middles[at]
