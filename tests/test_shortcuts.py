@@ -127,7 +127,7 @@ def test_a_wild_learning_rate_is_an_error_and_no_model():
 
 
 def test_a_model_no_better_than_none_is_not_chosen_for_its_zero_penalty():
-    assert choose(np.array([50, 20, 0.0]), np.array([0.7, 0.8, 1.0]), 2) == 1
+    assert choose(np.array([50, 20, 0.0]), np.array([0.7, 0.8, 0.999]), 2) == 1
     assert choose(np.array([50, 0.9, 0.1]), np.array([0.7, 0.8, 0.9]), 2) == 1
     assert choose(np.array([2, 0.9, 0.1]), np.array([0.7, 0.8, 0.9]), 2) == 0
 

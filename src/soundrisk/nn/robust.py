@@ -32,6 +32,7 @@ REFIT = {
 }
 END_TO_END = {"irm": (10, 100, 1e3), "vrex": (10, 100, 1e3), "groupdro": (0.01,)}
 MOST_CELLS = 2_000_000  # patients times bins, for the last layer and for judging the sites
+KEPT = 0.1
 STAGE = 150  # steps at each strength, end to end
 
 
@@ -195,9 +196,10 @@ class Robust:
 def choose(disagreement: Floats, loss: Floats, degrees: int) -> int:
     """The weakest penalty under which the sites disagree no more than by chance, or else the one of least discord.
 
-    Without a penalty, chance has the benefit of the doubt. A model that is no better than none is never chosen.
+    Without a penalty, chance has the benefit of the doubt. A constant model meets any penalty, so one that
+    keeps under a tenth of the plain model's gain is never chosen.
     """
     if disagreement[0] * degrees <= chdtri(degrees, 0.05):
         return 0
-    usable = np.where(np.append(True, loss[1:] < 1), np.maximum(disagreement, 1), np.inf)
+    usable = np.where(np.append(True, 1 - loss[1:] > KEPT * max(1 - loss[0], 0)), np.maximum(disagreement, 1), np.inf)
     return int(usable.argmin())
