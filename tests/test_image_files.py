@@ -27,7 +27,8 @@ def dicom(path, values, photometric="MONOCHROME2", bits=12, **tags):
     file = pydicom.Dataset()
     file.SOPClassUID = pydicom.uid.ComputedRadiographyImageStorage
     file.set_pixel_data(values, photometric, bits)
-    file.update(tags)
+    for name, value in tags.items():
+        file.add_new(name, "SS" if name == "PixelPaddingValue" else pydicom.datadict.dictionary_VR(name), value)
     file.save_as(path, enforce_file_format=True)
     return str(path)
 
@@ -44,6 +45,18 @@ def test_any_depth_of_grey_gives_the_same_bytes(suffix, bits, tmp_path):
 def test_any_mode_of_a_grey_picture_gives_the_same_bytes(mode, tmp_path):
     Image.fromarray(RAMP).convert(mode).save(path := tmp_path / "image.tif")
     assert np.array_equal(decode(str(path), 16), RAMP[None])
+
+
+def test_a_mark_does_not_darken_a_deep_image_and_white_may_be_zero(tmp_path):
+    values = RAMP.astype(np.uint16) * 4 + 32_768
+    marked = values.copy()
+    marked[0, 0] = 65_535
+    Image.fromarray(marked).save(tmp_path / "marked.png")
+    assert decode(str(tmp_path / "marked.png"), 16).mean() > 0.75 * RAMP.mean()
+    Image.fromarray(values).save(
+        tmp_path / "white.tif", tiffinfo={262: 0}, save_all=True, append_images=[Image.new("L", (4, 4))]
+    )
+    assert np.array_equal(decode(str(tmp_path / "white.tif"), 16)[0], 255 - RAMP)
 
 
 def test_a_photograph_is_turned_as_its_camera_says(tmp_path):
@@ -66,11 +79,14 @@ def test_dicom_is_rescaled_windowed_and_inverted_as_the_standard_says(inverted, 
 def test_dicom_without_a_window_with_a_table_or_in_colour(tmp_path):
     assert np.array_equal(decode(dicom(tmp_path / "a", RAMP.astype(np.int16) * 3 - 200), 16)[0], RAMP)
     table = pydicom.Dataset()
-    table.add_new("LUTDescriptor", "US", [256, 0, 8])
-    table.add_new("LUTData", "US", [value // 2 for value in range(256)])
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    table.add_new("LUTData", "US", [value // 32 for value in range(4096)])
     assert np.array_equal(
-        decode(dicom(tmp_path / "b", RAMP.astype(np.uint16), VOILUTSequence=[table]), 16)[0], RAMP // 2
+        decode(dicom(tmp_path / "b", RAMP.astype(np.uint16) * 16, VOILUTSequence=[table]), 16)[0], RAMP // 2
     )
+    padded = np.where(RAMP < 16, -2048, RAMP.astype(np.int16))
+    path = dicom(tmp_path / "d", padded, PixelPaddingValue=-2048, RescaleSlope=None, VOILUTSequence=[])
+    assert decode(path, 16)[0, 1:] == pytest.approx((RAMP[1:] - 16.0) * 255 / 239, abs=0.51)
     colour = np.stack([RAMP, RAMP.T, 255 - RAMP])
     assert np.array_equal(decode(dicom(tmp_path / "c", colour.transpose(1, 2, 0).copy(), "RGB", 8), 16), colour)
 
@@ -114,7 +130,7 @@ def test_the_cache_decodes_a_file_again_only_when_it_changes(tmp_path, monkeypat
     assert files(*paths).cached(8).read()[:, 0, 0, 0].tolist() == [0, 9, 2]
     assert files(*paths[::-1]).cached(8).read()[:, 0, 0, 0].tolist() == [2, 9, 0]
     assert decoded == [str(paths[at]) for at in (0, 1, 1, 2)]
-    assert before.read()[:, 0, 0, 0].tolist() == [0, 1]
+    assert 1 not in before.planes  # the old pixels are gone
 
 
 def test_the_cache_is_private_and_forgets(tmp_path, monkeypatch):

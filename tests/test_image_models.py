@@ -179,6 +179,20 @@ def test_batch_norm_sees_all_sites_together():
     assert set(mixes) == {3}
 
 
+@pytest.mark.parametrize("freeze", [True, False])
+def test_the_user_s_module_may_use_view_and_may_be_edited_between_fits(freeze):
+    images, y, score = blobs(300)
+
+    class Mine(torch.nn.Conv2d):
+        def forward(self, x):
+            return super().forward(sign * x).view(len(x), -1)
+
+    encoder = Mine(1, 3, 4, 4)
+    for sign in 1, -1:  # noqa: B007
+        risk = NeuralRisk(encoder=encoder, freeze=freeze, epochs=20).fit(images, y).predict_proba(images)[:, 1]
+        assert np.corrcoef(risk, score)[0, 1] > 0.8
+
+
 def test_the_user_s_module_is_left_as_it_was():
     (images, y, _), encoder = blobs(100), torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(256, 4))
     before = copy.deepcopy(encoder.state_dict())

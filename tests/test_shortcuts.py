@@ -211,17 +211,17 @@ def test_each_site_s_effect_is_that_of_a_regression_there(tmp_path):
 
 def test_a_shortcut_is_named_with_times_and_as_a_mix():
     roles = {"outcome": "event", "time": "time", "horizon": [0.6]}
-    assert travel(shortcut_cohort(timed=True), **roles).shortcuts == ["marker"]
+    assert travel(shortcut_cohort(timed=True), **roles).found.columns == ["marker"]
     table = shortcut_cohort()
     mixed = travel(table.assign(e=table.e + table.marker, marker=table.e - table.marker))
-    assert sorted(mixed.mix) == ["e", "marker"]
+    assert sorted(mixed.found.mixes[0]) == ["e", "marker"]
 
 
 @pytest.mark.parametrize("timed", [False, True])
 def test_no_shortcut_is_named_where_only_event_rates_and_case_mix_differ(timed):
     roles = {"outcome": "event", "time": "time", "horizon": [0.6]} if timed else {}
     found = [travel(shortcut_cohort(NONE, timed, seed=seed, shift=0.5 * (seed % 2)), **roles) for seed in range(20)]
-    assert sum(bool(it.shortcuts or it.mix) for it in found) <= 1
+    assert sum(bool(it.found) for it in found) <= 1
     assert max(it.site_auc for it in found[::2]) < 0.53 < 0.6 < min(it.site_auc for it in found[1::2])
 
 

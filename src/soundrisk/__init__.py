@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from soundrisk.linear import LinearSurvival, LogisticRisk, check_separation
     from soundrisk.nn.estimators import NeuralRisk as NeuralRisk
     from soundrisk.nn.estimators import NeuralSurvival as NeuralSurvival
+    from soundrisk.sizing import sample_size
     from soundrisk.store import load, save
-    from soundrisk.studies import Study, predict, study
+    from soundrisk.studies import Study, Update, predict, study, update, validate
 
 # The neural estimators are left out, so that `import *` and `help` work without torch.
 __all__ = [
@@ -21,12 +22,16 @@ __all__ = [
     "LogisticRisk",
     "SoundriskError",
     "Study",
+    "Update",
     "check_separation",
     "load",
     "metrics",
     "predict",
+    "sample_size",
     "save",
     "study",
+    "update",
+    "validate",
 ]
 
 # Names are imported on first use, so that `soundrisk --help` loads neither pandas nor scikit-learn.
@@ -40,11 +45,15 @@ _HOMES = {
     "NeuralSurvival": "nn.estimators",
     "SoundriskError": "errors",
     "Study": "studies",
+    "Update": "studies",
     "check_separation": "linear",
     "load": "store",
     "predict": "studies",
+    "sample_size": "sizing",
     "save": "store",
     "study": "studies",
+    "update": "studies",
+    "validate": "studies",
 }
 
 

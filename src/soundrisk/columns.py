@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ NO_RULE, ANY_NOTATION = Rule(), Notation()
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a study read its file. Its model keeps them, so that it reads new patients' raw columns in the same way."""
+    """What a study's model keeps of it: how to read new patients' raw columns, and what to compare them with."""
 
     model: str = "model"
     outcome: str | None = None
@@ -86,6 +87,10 @@ class Conventions:
     rules: dict[str, Rule] = field(default_factory=dict)
     time: str | None = None
     horizons: Sequence[float] = ()
+    training: dict[str, Any] = field(default_factory=dict)  # who its patients were: see `analyses.case_mix`
+    between_sites: dict[str, list[float]] = field(default_factory=dict)  # see `analyses.recalibration`
+    updates: list[dict[str, float]] = field(default_factory=list)
+    inflation: float = 1.0  # of variances, by patients with several rows
 
 
 @dataclass(frozen=True)

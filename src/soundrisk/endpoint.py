@@ -11,6 +11,8 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.errors import DataError
 from soundrisk.followup import TIE, Followup, as_followup, as_times, from_the_end, is_timed, of_cause
 
+FEWEST_EVENTS = 5  # and non-events, for a site to have a ranking, a slope or effects of its own
+
 
 class Endpoint:
     """A yes/no outcome. `y` is 1 for the event. `reason` says why nothing can be estimated, if so."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from soundrisk import inputs, metrics
+from soundrisk import inputs, metrics, outcomes
 from soundrisk.arrays import Floats
 from soundrisk.columns import Conventions, Rule
 from soundrisk.design import Predictor
 from soundrisk.design.hazards import BinHazards
 from soundrisk.errors import DataError
+from soundrisk.estimate import Z95
 from soundrisk.followup import Followup, as_followup, as_times
 from soundrisk.text import listing
 
@@ -47,6 +48,34 @@ class RiskModel(BaseEstimator):
     def risks(self, outputs: Floats, horizons: ArrayLike) -> Floats:
         """From `outputs`: a row for each patient, and a column for each horizon, or one for a yes/no outcome."""
         return expit(outputs)[:, None]
+
+    def risks_with_limits(self, table: pd.DataFrame, rules: Mapping[str, Rule], horizons: ArrayLike) -> Floats:
+        """`risks`, and their lower and upper 95% limits."""
+        return self._limited(*self._with_errors(table, rules, horizons))
+
+    def linked(self, outputs: Floats) -> Floats:
+        """From `outputs`, link(hazard) by cause, bin and patient. The log-odds are those of a single bin."""
+        return outputs[None, None]
+
+    def adjusted(self, shifts: Floats, factors: Floats) -> Self:
+        """A copy, in which `linked` is `shifts` for each cause and bin, plus the old one times each cause's factor."""
+        raise NotImplementedError
+
+    def _with_errors(
+        self, table: pd.DataFrame, rules: Mapping[str, Rule], horizons: ArrayLike
+    ) -> tuple[Floats, Floats]:
+        """`risks`, and half the width of their intervals in log-odds."""
+        raise NotImplementedError
+
+    def _limited(self, risks: Floats, reach: Floats) -> Floats:
+        updates = self.conventions_.updates
+        reach = np.hypot(reach, Z95 * updates[-1]["se"] if updates else 0)
+        centre = outcomes.log_odds(risks)
+        return np.array([risks, np.minimum(expit(centre - reach), risks), np.maximum(expit(centre + reach), risks)])
+
+    def _interval(self, X: Any, horizons: ArrayLike) -> Floats:
+        check_is_fitted(self, "conventions_")
+        return np.moveaxis(self.risks_with_limits(self._table(X), self.conventions_.rules, horizons)[1:], 0, -1)
 
     def _outputs(self, X: Any) -> Floats:
         check_is_fitted(self, "conventions_")
@@ -91,6 +120,10 @@ class YesNoModel(ClassifierMixin, RiskModel):
         """A row for each patient: the probability of no event, and the risk."""
         return expit(np.outer(self.decision_function(X, **more), [-1, 1]))
 
+    def predict_interval(self, X: Any) -> Floats:
+        """A row for each patient: 95% limits for the risk, from the uncertainty of the fit. See docs/using.md."""
+        return self._interval(X, [])[:, 0]
+
     def predict(self, X: Any, **more: Any) -> np.ndarray:
         """The likelier label. Clinical decisions rarely turn at 50%: use `predict_proba`."""
         event = self.decision_function(X, **more) > 0
@@ -116,6 +149,13 @@ class SurvivalModel(RiskModel):
         return self.hazards_.risk(
             outputs, self.hazards_.within(as_times(times)), None if cause is None else self._cause(cause)
         )
+
+    def predict_interval(self, X: Any, times: ArrayLike) -> Floats:
+        """Patients by times by two: 95% limits for the risk of cause 1, from the uncertainty of the fit."""
+        return self._interval(X, times)
+
+    def linked(self, outputs: Floats) -> Floats:
+        return self.hazards_.eta(outputs, slice(None))
 
     def risks(self, outputs: Floats, horizons: ArrayLike) -> Floats:
         return self.hazards_.risk(outputs, self.hazards_.within(as_times(horizons, "horizon")))

@@ -53,7 +53,7 @@ def own_files(folder: Path, wanted: Iterable[str], kind: str = "study") -> list[
     for name in wanted:
         if (folder / name).exists() and name not in own:
             raise DataError(
-                f"'{folder / name}' was not written by a soundrisk {kind}, or has been edited since, so it will not "
+                f"'{folder / name}' was not written by `soundrisk {kind}`, or has been edited since, so it will not "
                 "be replaced. Move it, or choose another folder with --out."
             )
     return own

@@ -32,8 +32,8 @@ class Robustness:
     training: str = ""
     path: list[list[float]] = field(default_factory=list)
     chosen: int = 0
-    by_rule: bool = True  # and not by the user
     columns: list[str] = field(default_factory=list)  # that `stable` left out
+    gaps: list[str] = field(default_factory=list)  # the columns in which it balanced being missing
     mixes: int = 0  # that it balanced
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from soundrisk.text import suggestion, tidy
@@ -78,6 +78,8 @@ class Roles:
         The columns to leave out, as A,B,C.
     categorical
         Columns whose numbers are codes for categories, as A,B,C.
+    subgroup
+        A column in whose groups the model is also judged. Repeat it for several. Sex and age are found by themselves.
     """
 
     outcome: str
@@ -92,6 +94,7 @@ class Roles:
     predictors: list[str] = field(default_factory=list)
     exclude: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
+    subgroup: list[str] = field(default_factory=list)
 
     @property
     def default_model(self) -> str:
@@ -124,6 +127,11 @@ class Mends:
 
 def as_options(pairs: Iterable[tuple[str, Any]]) -> str:
     """Keywords and their values as command-line options, quoted for a shell."""
+    return shlex.join(as_words(pairs))
+
+
+def as_words(pairs: Iterable[tuple[str, Any]]) -> list[str]:
+    """The same, unquoted."""
     words = []
     for keyword, value in pairs:
         value = tidy(value) if isinstance(value, float) else value
@@ -134,17 +142,20 @@ def as_options(pairs: Iterable[tuple[str, Any]]) -> str:
             words.append(f"{option}={value}")
         else:
             words += [option, str(value)]
-    return shlex.join(words)
+    return words
 
 
-def given(settings: Reading | Roles | Mends) -> list[tuple[str, Any]]:
-    """The keywords that differ from their defaults, a pair for each option that would be typed."""
+def given(*settings: Reading | Roles | Mends) -> dict[str, Any]:
+    """The keywords that differ from their defaults."""
+    values = ((entry, getattr(part, entry.name)) for part in settings for entry in fields(part))
+    return {entry.name: value for entry, value in values if value not in (entry.default, [])}
+
+
+def as_pairs(keywords: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A pair for each option that would be typed."""
     pairs: list[tuple[str, Any]] = []
-    values = asdict(settings)
-    for entry in fields(settings):
-        value = values[entry.name]
-        if entry.name in ("predictors", "exclude", "categorical") and value and not any("," in name for name in value):
-            value = [",".join(value)]
-        if value != entry.default:
-            pairs += [(entry.name, item) for item in (value if isinstance(value, list) else [value])]
+    for name, value in keywords.items():
+        if name in ("predictors", "exclude", "categorical") and not any("," in it for it in value):
+            value = ",".join(value)
+        pairs += [(name, item) for item in (value if isinstance(value, list) else [value])]
     return pairs

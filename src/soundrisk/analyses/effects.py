@@ -48,6 +48,7 @@ class Entry:
     seen: str
     value: float | str | None
     adds: Any
+    limits: list[float] | None = None  # a number's training range, rounded outwards
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ class Explained:
 
 
 def explain(findings: Findings) -> Explained | None:
-    """At this endpoint. None for another library's model."""
+    """At this endpoint. None for another library's model, and for one that was made elsewhere."""
     model, cohort, horizon = findings.fitted, findings.cohort, np.array([findings.truth.horizon])
-    if not isinstance(model, RiskModel):
+    if not isinstance(model, RiskModel) or findings.external:
         return None
     predictors, hazards = model.predictors_, getattr(model, "hazards_", None)
     if model.image_column_:  # an invented patient would need an invented image
@@ -159,7 +160,9 @@ def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: Any) -> E
     if not predictor.terms:
         return Entry(predictor, terms, rare, "not used by the model", value, adds)
     if isinstance(predictor, Numeric):
-        return Entry(predictor, terms, rare, _rounded_range(predictor), value, adds)
+        limits = _rounded_range(predictor)
+        seen = " to ".join(number(it, 10) for it in limits) if limits else "one value"
+        return Entry(predictor, terms, rare, seen, value, adds, limits)
     common = common_levels(cohort, cohort.X[predictor.name].array)
     if hidden := {f"{predictor.name}={level}" for level in predictor.levels if level not in common}:
         terms = {term: slope for term, slope in terms.items() if term not in hidden}
@@ -168,10 +171,10 @@ def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: Any) -> E
     return Entry(predictor, terms, rare, seen, value if value in common else "its commonest level", adds)
 
 
-def _rounded_range(predictor: Numeric) -> str:
+def _rounded_range(predictor: Numeric) -> list[float] | None:
     """The training range, rounded outwards, since each end is one patient's value."""
     if predictor.low is None or predictor.high is None or not predictor.varies:
-        return "one value"
+        return None
     step = 10.0 ** np.floor(np.log10((predictor.high - predictor.low) / 4))
     low, high = np.floor(predictor.low / step + 1e-9) * step, np.ceil(predictor.high / step - 1e-9) * step
-    return f"{number(low, 10)} to {number(high, 10)}"
+    return [float(low), float(high)]

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from soundrisk.analyses.case_mix import Contrast, contrasts
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.networks import Imaging, Inside, ModuleUse
-from soundrisk.analyses.ratios import Ratios, adjusted_ratios
+from soundrisk.analyses.ratios import Ratios, adjusted_ratios, ratio_name
 from soundrisk.analyses.saliency import Saliency, saliency
 from soundrisk.analyses.separation import SeparationStudy, study_separation
 from soundrisk.analyses.travel import Travel, effects_by_site
@@ -22,10 +23,15 @@ class Extras:
     module_use: ModuleUse | None
     imaging: Imaging | None
     maps: list[Saliency]
+    case_mix: list[Contrast]
 
     @classmethod
     def of(cls, views: list[Findings], maps: int) -> Self:
         cohort, inside = views[0].cohort, Inside(views[0])
+        if views[0].external:
+            case_mix = contrasts(views[-1]) if views[0].fitted else []
+            travel = None if cohort.X.empty or cohort.site is None else effects_by_site(cohort)
+            return cls(Ratios(ratio_name(cohort)), None, travel, None, None, [], case_mix)
         return cls(
             adjusted_ratios(cohort),
             None if cohort.followup or cohort.X.empty else study_separation(views[0]),
@@ -33,6 +39,7 @@ class Extras:
             inside.module_use(),
             inside.imaging(),
             saliency(views[-1], maps),
+            [],
         )
 
     @property
@@ -48,13 +55,12 @@ class Extras:
     @property
     def shortcuts(self) -> list[str]:
         """A sentence for each likely one."""
-        travel, found = self.travel or Travel(), []
-        if names := travel.shortcuts:
-            found.append(
-                f"Likely shortcut{'s' * bool(names[1:])}: {listing(names)}, whose link to the outcome differs by site."
-            )
-        if travel.mix:
-            found.append(f"Likely shortcut: a mix of {listing(travel.mix)}, whose link to the outcome differs by site.")
+        names = []
+        if self.travel and (search := self.travel.found):
+            names += [f"'{it}'" for it in search.columns] + [f"whether '{it}' is missing" for it in search.gaps]
+            names += [f"a mix of {listing(it)}" for it in search.mixes]
+        names += ["something in the images"] * bool(self.imaging and self.imaging.unstable)
+        found = [f"Likely shortcut: {name}, whose link to the outcome differs by site." for name in names]
         for shown in (it for it in (self.imaging or Imaging()).shown if it.shortcut):
             pure = f"all rows of {listing(shown.pure)} have one outcome; " * bool(shown.pure)
             found.append(
@@ -62,6 +68,4 @@ class Extras:
                 f"({pure}AUC {shown.outcome_auc:.2f} by itself), and can be read from the images (AUC "
                 f"{shown.image_auc:.2f})."
             )
-        if self.imaging and self.imaging.unstable:
-            found.append("Likely shortcut: something in the images, whose link to the outcome differs by site.")
         return found

@@ -15,7 +15,7 @@ AUC_TOLERANCE = 0.05
 Site = Mapping[str, Figure]
 
 
-def site_faults(scores: Scores, inflation: Mapping[str, float]) -> dict[str, str]:
+def site_faults(scores: Scores, inflation: Mapping[str, float], *, external: bool = False) -> dict[str, str]:
     """Each failing site's faults in words, the worst site first.
 
     `inflation` names the sites to judge, each with the factor by which repeated patients may inflate its variances.
@@ -24,7 +24,9 @@ def site_faults(scores: Scores, inflation: Mapping[str, float]) -> dict[str, str
     p_values = []
     for name, repeats in inflation.items():
         site = scores.sites[name]
-        factor = repeats * everyone / (everyone - site["oe"].rows)  # the fit to the other sites has its own error
+        factor = repeats * (
+            1 if external else everyone / (everyone - site["oe"].rows)
+        )  # a fold's fit has its own error
         p_values += [
             _level_p(site, factor),
             _wald_p(site["slope"], 1, factor),

@@ -14,7 +14,7 @@ from soundrisk.linear.sample import collinear_in_words
 from soundrisk.linear.unshrunk import STOP
 from soundrisk.refitting import NOTHING_LEARNT, Learning
 from soundrisk.text import count, listing
-from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores, judged
+from soundrisk.validation import Bootstrap, Figure, Folds, HeldOut, Scores, Subgroups, differences, judged, score
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,19 @@ class Validated:
     estimator: Any  # not fitted
     held_out: HeldOut
     scores: Scores
-    bootstrap: Bootstrap | None
     differences: dict[str, Figure]
+    subgroups: Subgroups
+    bootstrap: Bootstrap | None = None
 
     @property
     def figures(self) -> list[Figure]:
         """Every row of its part of the metrics table."""
-        return [*self.scores, *(self.bootstrap or ()), *self.differences.values()]
+        return [*self.scores, *self.subgroups, *(self.bootstrap or ()), *self.differences.values()]
 
 
 @dataclass(frozen=True)
 class Findings:
-    """The models validated at one endpoint, and the first of them fitted on every row."""
+    """The models validated at one endpoint, and the first of them fitted on every row, or as it was saved."""
 
     cohort: Cohort
     truth: Endpoint
@@ -51,9 +52,14 @@ class Findings:
         return self.models[0]
 
     @property
+    def external(self) -> bool:
+        """Whether the risks were made elsewhere, so that nothing was fitted here."""
+        return self.folds.kind == "none"
+
+    @property
     def learning(self) -> Learning | None:
         """The saved model's curve, if it is a network."""
-        return self.fitted.trained_.learning if hasattr(self.fitted, "trained_") else None
+        return self.fitted.trained_.learning if hasattr(self.fitted, "trained_") and not self.external else None
 
     @cached_property
     def risk(self) -> Floats:
@@ -81,7 +87,9 @@ class Findings:
 
     @cached_property
     def event_rate_risk(self) -> Floats:
-        """The held-out risks of a model with no predictors: each fold's training event rate."""
+        """The held-out risks of a model with no predictors: each fold's training event rate, or else the cohort's."""
+        if self.external:
+            return np.full(len(self.truth), self.truth[~np.isnan(self.risk)].rate)
         trained = (self.folds.split(fold)[0] for fold in range(len(self.folds.names)))
         rates = [self.truth[rows].rate if rows.size else np.nan for rows in trained]
         return np.array(rates)[self.folds.of_row]
@@ -90,7 +98,7 @@ class Findings:
     def notices(self) -> list[Notice]:
         """Every warning: about the data, the pooling, and each model's folds and resamples."""
         notices = [*self.cohort.notices, *self._design_notices()]
-        if dropped := getattr(self.fitted, "collinear_", None):
+        if not self.external and (dropped := getattr(self.fitted, "collinear_", None)):
             text = f"The saved model leaves out {count(len(dropped), 'term')} that other terms explain."
             notices.append(Notice(text, f"That is {collinear_in_words(dropped)}."))
         if self.learning and not self.learning.best:
@@ -104,7 +112,8 @@ class Findings:
         cohort, across = self.cohort, self.first.scores.across
         texts = []
         if across.method == "internal":
-            texts.append("With fewer than two sites, validation is internal. It says nothing about another hospital.")
+            alone = "With fewer than two sites, validation is internal. It says nothing about another hospital."
+            texts += [alone] * (not self.external)
         elif across.method == "none":
             texts.append("Fewer than three sites have enough events, so nothing was pooled.")
         elif across.few:
@@ -127,9 +136,13 @@ class Findings:
             texts = [f"At horizon {self.truth.horizon:g}: {text[0].lower()}{text[1:]}" for text in texts]
         if cohort.people < len(cohort.y):
             texts.append(
-                f"{count(len(cohort.y), 'row')} come from {count(cohort.people, 'patient')}. Folds and resamples keep "
-                "a patient's rows together, and the verdict allows for them. Confidence intervals count rows, so they "
-                "are somewhat too narrow."
+                f"{count(len(cohort.y), 'row')} come from {count(cohort.people, 'patient')}. "
+                + (
+                    "The verdict"
+                    if self.external
+                    else "Folds and resamples keep a patient's rows together, and the verdict"
+                )
+                + " allows for them. Confidence intervals count rows, so they are somewhat too narrow."
             )
         return [Notice(text) for text in texts]
 
@@ -178,6 +191,26 @@ class Findings:
                 "optimism may be understated."
             )
         return texts
+
+
+def judge(
+    cohort: Cohort, folds: Folds, name: str, estimator: Any, held_out: HeldOut, first: list[Validated]
+) -> list[Validated]:
+    """One model at each endpoint. `first` is the same for the first model, or empty for that one."""
+    found = []
+    for at, truth in enumerate(cohort.endpoints):
+        scores, risk = score(cohort, truth, held_out, folds.of_row), judged(cohort, truth, held_out)
+        paired = differences(truth, risk, first[at].held_out.at(truth), first[at].name) if first else {}
+        found.append(Validated(name, estimator, held_out, scores, paired, Subgroups(cohort, truth, risk)))
+    return found
+
+
+def by_endpoint(
+    cohort: Cohort, folds: Folds, models: list[list[Validated]], fitted: Any, progress: bool
+) -> list[Findings]:
+    """From what `judge` gave for each model."""
+    pairs = zip(cohort.endpoints, zip(*models, strict=True), strict=True)
+    return [Findings(cohort, truth, folds, list(own), fitted, progress) for truth, own in pairs]
 
 
 def all_notices(views: list[Findings]) -> list[Notice]:

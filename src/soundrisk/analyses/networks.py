@@ -10,11 +10,10 @@ import pandas as pd
 from soundrisk import metrics
 from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import common_levels, site_groups
-from soundrisk.analyses.travel import some_rows, status_by_site
+from soundrisk.analyses.travel import sample_of, some_rows
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import screens
 from soundrisk.travel import shortcuts
-from soundrisk.travel.effects import Common
 from soundrisk.travel.telling import MOST_ROWS, told_apart
 
 IDLE = 0.01  # the share of the patients under which a module counts as unused
@@ -87,9 +86,8 @@ class Inside:
             columns[cohort.site_column] = cohort.site
         shown = [self._shown(name, levels, features) for name, levels in columns.items()]
         shown.sort(key=lambda it: (not it.shortcut, -np.nan_to_num(it.outcome_auc)))
-        status = status_by_site(cohort, self.rows)[0]
-        fit = Common(status, features.T, np.ones(features.shape[1])) if status else None
-        return Imaging([it for it in shown if len(it.rates) > 1], bool(fit.direction(shortcuts.RIDGE)) if fit else None)
+        found = shortcuts.in_features(features.T, sample_of(cohort, self.rows))
+        return Imaging([it for it in shown if len(it.rates) > 1], bool(found) if found.compared else None)
 
     def _shown(self, name: str, levels: pd.Categorical, features: Floats) -> Shown:
         cohort, truth, risk, common = (

@@ -49,7 +49,9 @@ def table_one(findings: Findings) -> TableOne:
     lines = [
         describer.line("Rows", [f"{size:,}" for size in (len(group), *sizes)], sizes, lambda size: f"{size:,.0f}"),
         describer.shares("Events", np.bincount(group, cohort.y), sizes),
-        describer.moments("Held-out log-odds, mean (SD)", outcomes.log_odds(findings.risk)),
+        describer.moments(
+            f"{'Predicted' if findings.external else 'Held-out'} log-odds, mean (SD)", outcomes.log_odds(findings.risk)
+        ),
     ]
     for name, column in cohort.X.items():
         if isinstance(column.dtype, pd.CategoricalDtype) or column.iloc[:1000].nunique() <= 2 >= column.nunique():

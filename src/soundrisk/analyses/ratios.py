@@ -70,9 +70,13 @@ class _Recoded:
     lines: list[tuple[str, str | None, Flags | None]]
 
 
+def ratio_name(cohort: Cohort) -> str:
+    return "Hazard ratio" if cohort.followup else "Odds ratio"
+
+
 def adjusted_ratios(cohort: Cohort) -> Ratios:
     """One model with a linear term for each number, a term for each level and gap, and one for each site."""
-    name, rows = "Hazard ratio" if cohort.followup else "Odds ratio", len(cohort.y)
+    name, rows = ratio_name(cohort), len(cohort.y)
     if cohort.X.empty:
         return Ratios(name, reason="there are no predictors")
     site = np.zeros(rows, np.intp) if cohort.site is None else cohort.site.codes

@@ -16,6 +16,7 @@ from soundrisk.linear import LogisticRisk, check_separation
 from soundrisk.linear.separation import PureGroup, Separated
 from soundrisk.text import count, listing
 from soundrisk.validation import HeldOut, Scores
+from soundrisk.workers import Workers
 
 MOST_TERMS = 1_000
 MOST_SENTENCES = 8
@@ -77,8 +78,8 @@ def _validated(findings: Findings, estimator: LogisticRisk) -> tuple[HeldOut, Sc
     for model in findings.models:
         if _same(model.estimator, estimator) and not model.held_out.failed:
             return model.held_out, model.scores
-    refit = validation.refitter_for(estimator, findings.cohort, compared=True)
-    held_out = validation.hold_out(refit, findings.folds, label="comparison", show_progress=findings.show_progress)
+    here = Workers(validation.Shared(findings.cohort, findings.folds), progress=findings.show_progress)
+    held_out = validation.hold_out(here, validation.Refitted("comparison", estimator, compared=True), findings.folds)
     return held_out, validation.score(findings.cohort, findings.truth, held_out, findings.folds.of_row)
 
 

@@ -11,10 +11,10 @@ from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import site_groups
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import Cohort
-from soundrisk.endpoint import ByHorizon
+from soundrisk.endpoint import FEWEST_EVENTS, ByHorizon
 from soundrisk.followup import Followup
 from soundrisk.metrics.incidence import risk_groups
-from soundrisk.validation.across import FEWEST_EVENTS, too_few
+from soundrisk.validation.across import too_few
 
 RISK_GROUPS = 4
 
@@ -113,7 +113,7 @@ def time_course(findings: Findings) -> TimeCourse:
         if not np.isnan(held_out.risk[rows[0], 0]) and cohort.endpoints[-1].y[rows].sum() >= FEWEST_EVENTS
     }
     return TimeCourse(
-        course("All held-out rows", scored),
+        course("All rows", scored),
         [course(name, rows) for name, rows in largest_sites(cohort, by_site).items()]
         if findings.first.scores.sites
         else [],

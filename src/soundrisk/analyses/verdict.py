@@ -62,19 +62,26 @@ def verdict(findings: Findings) -> Verdict:
         if scores.sites and scores.sites[name]["expected"].known and cohort.people_in(rows) >= SMALLEST_GROUP
     }
     gains = {name: -against_rate(rows).estimate for name, rows in judged.items()}
-    faults = site_faults(scores, {name: cohort.inflation(rows) for name, rows in judged.items()})
+    faults = site_faults(
+        scores, {name: cohort.inflation(rows) for name, rows in judged.items()}, external=findings.external
+    )
     overall = against_rate(slice(None))
-    beats = _beats(overall, scores, cohort.inflation(slice(None)), gains)
-    tone, short, detail, headline = _holds(scores, len(faults), beats)
-    holds = Answer("Does the model hold across sites?", tone, short, detail + _ranking(scores))
+    beats = _beats(overall, scores, cohort.inflation(slice(None)), gains, findings.external)
+    alone = findings.external and not scores.sites
+    tone, short, detail, headline = (
+        _holds_here(scores, cohort.inflation(slice(None))) if alone else _holds(scores, len(faults), beats)
+    )
+    holds = Answer(
+        f"Does the model hold {'here' if alone else 'across sites'}?", tone, short, detail + _ranking(scores)
+    )
     if beats.tone != "good":
         tone, headline = "bad", f"The model does not {'clearly ' * (beats.tone == 'mixed')}beat the event rate."
     return Verdict(headline, tone, holds, _fails(scores, faults, list(judged)), beats, faults, overall, gains)
 
 
-def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str, float]) -> Answer:
+def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str, float], external: bool) -> Answer:
     question = "Does it beat the event rate?"
-    plain = "giving every patient the average risk of the training patients"
+    plain = f"giving every patient the average risk of {'this cohort' if external else 'the training patients'}"
     wins = sum(gain > 0 for gain in gains.values())
     tally = f" It did better at {wins} of the {count(len(gains), 'site')} compared." * bool(gains)
     if difference.estimate + Z95 * difference.se * inflation**0.5 < -ROUNDING:
@@ -87,6 +94,18 @@ def _beats(difference: Figure, scores: Scores, inflation: float, gains: dict[str
     if difference.estimate < -ROUNDING:
         return Answer(question, "mixed", "Not clearly", f"Its small gain over {plain} could be chance.{tally}")
     return Answer(question, "bad", "No", f"Its risks were no more accurate than {plain}.{tally}")
+
+
+def _holds_here(scores: Scores, inflation: float) -> tuple[Tone, str, str, str]:
+    """As `_holds`, for a model from elsewhere in a cohort without sites."""
+    figures, evidence = [scores.overall[name] for name in ("oe", "slope")], f"In this cohort, {rates(scores.overall)}."
+    off = (it for it in figures if far(it.estimate) and abs(it.estimate - 1) > Z95 * it.se * inflation**0.5)
+    if faults := " and ".join(map(direction, off)):
+        return "bad", "No", f"{evidence} Its risks were {faults}.", f"In this cohort, the risks are {faults}."
+    if any(isnan(limit) or far(limit) for it in figures for limit in (it.low, it.high)):
+        detail = f"{evidence} There are too few events to rule out a fault that matters."
+        return "mixed", "Uncertain", detail, "No clear fault shows, but this cohort cannot rule one out."
+    return "good", "Yes", evidence, "The model holds in this cohort."
 
 
 def _holds(scores: Scores, failing: int, beats: Answer) -> tuple[Tone, str, str, str]:

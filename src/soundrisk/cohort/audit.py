@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Flags, Ints
-from soundrisk.cohort import imaging, timing
+from soundrisk.cohort import grouping, imaging, timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
 from soundrisk.cohort.outcome import event_levels
 from soundrisk.cohort.predictors import Predictors
+from soundrisk.cohort.purpose import FITTING, Purpose
 from soundrisk.cohort.questions import Question, unanswered
+from soundrisk.cohort.risks import read_risks
 from soundrisk.cohort.rules import column_rules, named_columns, with_labels
 from soundrisk.columns import Rule, as_levels, holds_numbers
 from soundrisk.errors import DataError
@@ -22,18 +24,20 @@ from soundrisk.text import count, level_key, listing
 MAX_SITES = 10_000
 
 
-def read_cohort(
-    data: Data, roles: Roles, mends: Mends, reading: Reading, decoding: imaging.Decoding | None = None
-) -> Cohort:
+def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpose: Purpose = FITTING) -> Cohort:
     """Read and audit a cohort. Whatever only the user can settle is asked in one `DataError`."""
     if roles.predictors and roles.exclude and not roles.image:
         raise DataError("Give --predictors or --exclude, not both. To drop a predictor, take it out of --predictors.")
     timing.check_roles(roles)
     labels = [name for name in (roles.site, roles.id, roles.image) if name]
-    listed = [name for entry in (*roles.predictors, *roles.exclude) for name in entry.split(",")]
+    listed = [
+        name
+        for entry in (*roles.predictors, *roles.exclude, *roles.subgroup, *purpose.risks)
+        for name in entry.split(",")
+    ]
     literal = [name for entry in roles.categorical for name in (entry, *entry.split(","))]
-    names = [*filter(None, (roles.outcome, roles.time)), *labels, *listed]
-    table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns])
+    names = [*filter(None, (roles.outcome, roles.time)), *labels, *listed, *purpose.needed]
+    table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns, *purpose.text])
 
     outcome = table.find(roles.outcome, "named in --outcome")
     time_column, site_column, id_column, image_column = (
@@ -41,24 +45,29 @@ def read_cohort(
         for role in ("time", "site", "id", "image")
     )
     taken = [name for name in (outcome, time_column, site_column, id_column, image_column) if name]
+    taken += (risk_columns := named_columns(table, purpose.risks, "--risk"))
     named = named_columns(table, roles.predictors, "--predictors")
     for name in taken:
         if taken.count(name) > 1 or name in named:
             raise DataError(
-                f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID, image or predictor."
+                f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID, image, risk or predictor."
             )
-    rules = column_rules(table, mends, outcome, [time_column, site_column, id_column])
+    rules = column_rules(table, mends, outcome, [time_column, site_column, id_column, *risk_columns])
 
     levels = as_levels(table.column(outcome), rules[outcome])
     value_labels = table.labels.get(outcome, {})
     questions: list[Question] = []
-    events, competing = _coding(outcome, levels, roles, value_labels, questions)
+    events, competing = _coding(outcome, levels, roles, value_labels, questions, purpose.judging)
     kept = levels.codes >= 0
     dropped = {f"no outcome in '{outcome}'": int((~kept).sum())}
     if time_column:
         times = timing.read_times(table, time_column, rules[time_column], kept, questions)
         dropped[f"no time in '{time_column}'"] = int((kept & np.isnan(times)).sum())
         kept &= times >= 0
+    risks = {name: read_risks(table, name, rules[name], kept, purpose.percent, questions) for name in risk_columns}
+    for name, values in risks.items():
+        dropped[f"no risk in '{name}'"] = int((kept & np.isnan(values)).sum())
+        kept &= ~np.isnan(values)
     site, lost = None, []
     if site_column:
         rules[site_column] = with_labels(table, site_column, rules[site_column])
@@ -68,7 +77,7 @@ def read_cohort(
         lost = site.categories[np.bincount(site.codes[kept], minlength=len(site.categories)) == 0]
         site = _checked_sites(site_column, site[kept].remove_unused_categories())
     y = levels[kept].isin(events).astype(float)
-    if not y.any() or (y.all() and not time_column):
+    if not y.size or (purpose.judging and (not y.any() or (y.all() and not time_column))):
         raise DataError(f"All rows that are left have the same outcome in '{outcome}'. A model needs both.")
     followup = Followup(times[kept], y.astype(np.intp) + 2 * levels[kept].isin(competing)) if time_column else None
 
@@ -81,16 +90,20 @@ def read_cohort(
         excluded=excluded,
         categorical=named_columns(table, roles.categorical, "--categorical"),
         has_id=id_column is not None,
-        has_images=image_column is not None,
+        named_only=(named_only := image_column is not None or not purpose.fitting),
     )
     unused = [name for name in available if name not in (*named, *excluded, *table.repeated) and image_column]
     kinds, about_patients = imaging.other_columns(table, unused, rules, kept, y, has_id=id_column is not None)
     questions += about_patients
     if questions or predictors.questions:
         raise unanswered(questions + predictors.questions, table.name)
-    X = predictors.frame(has_images=image_column is not None)
+    X = predictors.frame(named_only=named_only)
 
-    horizons = timing.check_horizons(roles.horizon, followup, time_column) if followup and time_column else []
+    horizons = list(roles.horizon)
+    if followup and time_column and purpose.judging:
+        horizons = timing.check_horizons(horizons, followup, time_column)
+    grouped = named_columns(table, roles.subgroup, "--subgroup")
+    unnamed = [name for name in available if name not in (*excluded, *table.repeated)]
 
     non_events = [level for level in levels.categories if level not in (*events, *competing)]
     event, non_event, rival = (
@@ -111,11 +124,10 @@ def read_cohort(
     if id_column:
         patient = _patients(table.column(id_column)[kept], rules[id_column], site, roles.ids_within_site, notices)
         uses.append(ColumnUse(id_column, "patient ID", note="numbered within each site" * roles.ids_within_site))
+    uses += [ColumnUse(name, "risk", "percentage" if purpose.percent else "probability") for name in risks]
     images = None
     if image_column:
-        images, patient, repeats = imaging.read_images(
-            table, image_column, kept, patient, decoding or imaging.Decoding()
-        )
+        images, patient, repeats = imaging.read_images(table, image_column, kept, patient, purpose)
         uses.append(ColumnUse(image_column, "image", "path"))
         notices += repeats
     # New patients' outcomes are read by the same rule, which ends in 0, 1 or 2.
@@ -145,17 +157,19 @@ def read_cohort(
         competing=rival,
         images=images,
         kinds=kinds,
+        subgroups=grouping.subgroups(table, grouped, unnamed, rules, kept),
+        risks={name: values[kept] for name, values in risks.items()},
     )
 
 
 def _coding(
-    name: str, levels: pd.Categorical, roles: Roles, labels: dict[str, str], questions: list[Question]
+    name: str, levels: pd.Categorical, roles: Roles, labels: dict[str, str], questions: list[Question], both: bool
 ) -> tuple[list[str], list[str]]:
     """The levels for the event and for competing ones."""
     found = (
-        timing.status_levels(name, levels, roles, labels)
+        timing.status_levels(name, levels, roles, labels, both=both)
         if roles.time
-        else event_levels(name, levels, roles.event, labels)
+        else event_levels(name, levels, roles.event, labels, both=both)
     )
     if isinstance(found, Question):
         questions.append(found)

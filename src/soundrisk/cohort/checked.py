@@ -33,7 +33,7 @@ class ColumnUse:
     """What became of one column of the file."""
 
     name: str
-    role: str  # outcome, time, site, patient ID, image, predictor or left out
+    role: str  # outcome, time, site, patient ID, image, risk, predictor or left out
     kind: str = ""
     note: str = ""
 
@@ -63,6 +63,8 @@ class Cohort:
     competing: str
     images: ImageFiles | None
     kinds: dict[str, pd.Categorical]  # in a manifest, the unused columns that have a few levels
+    subgroups: dict[str, pd.Categorical]
+    risks: dict[str, Floats]  # that other models gave
 
     def inputs_for(self, estimator: Any) -> pd.DataFrame:
         """X, and the images' full paths if the estimator has been told their column."""
@@ -74,6 +76,11 @@ class Cohort:
     def endpoints(self) -> list[Endpoint]:
         """What risks are judged against: the yes/no outcome, or the status at each horizon."""
         return [ByHorizon(self.followup, it) for it in self.horizons] if self.followup else [Endpoint(self.y)]
+
+    @property
+    def identity(self) -> str:
+        """Changes with the table, and with any of its image files."""
+        return self.table.digest() + (self.images.identity() if self.images else "")
 
     @property
     def people(self) -> int:

@@ -1,7 +1,6 @@
 """What a manifest adds to the audit: readable files, repeated images, and the columns that the images might show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from soundrisk.arrays import Flags, Floats, Ints
 from soundrisk.cohort import screens
 from soundrisk.cohort.checked import Notice
 from soundrisk.cohort.predictors import repeats_question
+from soundrisk.cohort.purpose import Purpose
 from soundrisk.cohort.questions import Question
 from soundrisk.cohort.rules import with_labels
 from soundrisk.columns import Rule, as_levels
@@ -18,14 +18,6 @@ from soundrisk.tables import Table
 from soundrisk.text import count
 
 MOST_LEVELS, MOST_COLUMNS = 12, 40
-
-
-@dataclass(frozen=True)
-class Decoding:
-    """The side at which the first model will want the images, if it says, and whether to show progress."""
-
-    side: int | None = None
-    progress: bool = True
 
 
 def other_columns(
@@ -44,7 +36,7 @@ def other_columns(
 
 
 def read_images(
-    table: Table, column: str, kept: Flags, patient: Ints | None, how: Decoding
+    table: Table, column: str, kept: Flags, patient: Ints | None, how: Purpose
 ) -> tuple[ImageFiles, Ints | None, list[Notice]]:
     """Decode every file. Rows with the same pixels become one patient, so that no fold can part them."""
     rows = np.flatnonzero(kept)

@@ -10,8 +10,13 @@ from soundrisk.text import count, level_key, listing, tidy
 NO, YES = {"0", "no"}, {"1", "yes"}  # true and false have the keys 1 and 0
 
 
-def event_levels(name: str, levels: pd.Categorical, event: str | None, labels: dict[str, str]) -> list[str] | Question:
-    """The levels that mean the event, or the question that stands in the way. `labels` are those of a Stata file."""
+def event_levels(
+    name: str, levels: pd.Categorical, event: str | None, labels: dict[str, str], *, both: bool = True
+) -> list[str] | Question:
+    """The levels that mean the event, or the question that stands in the way. `labels` are those of a Stata file.
+
+    A few patients, to whom a model is only adapted, need not have `both` outcomes.
+    """
     values = list(levels.categories)
     rows = np.bincount(levels.codes[levels.codes >= 0], minlength=len(values))
     keys = [level_key(value) for value in values]
@@ -19,6 +24,12 @@ def event_levels(name: str, levels: pd.Categorical, event: str | None, labels: d
     plain = set(keys) <= NO | YES
     if not values:
         raise DataError(f"The outcome '{name}' is empty in every row. Name the column that holds it with --outcome.")
+    if not both and (len(values) == 1 or plain) and (plain if event is None else len(values) == 1):
+        return [
+            value
+            for value, key in zip(values, keys, strict=True)
+            if key in (YES if event is None else {level_key(event)})
+        ]
     if len(values) == 1 or (plain and not (set(keys) & NO and set(keys) & YES)):
         raise DataError(f"The outcome '{name}' only holds {tally}. A model needs patients with and without the event.")
     if len(values) > 2 and not plain:

@@ -48,10 +48,10 @@ class Predictors:
         excluded: Sequence[str],
         categorical: Sequence[str],
         has_id: bool,
-        has_images: bool,
+        named_only: bool,
     ) -> None:
-        """Read the `named` columns. Without those or images, read all that are not excluded and pass the screens."""
-        chosen = named or [name for name in available if name not in excluded and not has_images]
+        """Read the `named` columns, or else, unless `named_only`, all that are not excluded and pass the screens."""
+        chosen = named or [name for name in available if name not in excluded and not named_only]
         screened = {}
         for name in chosen:
             if reason := self._read(name, trusted=bool(named), categorical=name in categorical, has_id=has_id):
@@ -60,7 +60,7 @@ class Predictors:
         self._check_sites()
         for name in available:
             if name not in self.columns:
-                reason = screened.get(name, "not among --predictors" if named or has_images else "named in --exclude")
+                reason = screened.get(name, "not among --predictors" if named or named_only else "named in --exclude")
                 self.uses.append(ColumnUse(name, "left out", note=reason))
         for reason in dict.fromkeys(screened.values()):
             names = [name for name in screened if screened[name] == reason]
@@ -70,9 +70,9 @@ class Predictors:
                 advice = " To predict from the images that it names, give it as --image."
             self.notices.append(Notice(f"Left out {listing(names, 12)}: {reason}.{advice}"))
 
-    def frame(self, *, has_images: bool) -> pd.DataFrame:
+    def frame(self, *, named_only: bool) -> pd.DataFrame:
         """The predictors of the kept rows."""
-        if not self.columns and not has_images:
+        if not self.columns and not named_only:
             raise DataError(
                 " ".join(
                     ["No column is left to predict from.", *map(str, self.notices), "Name some with --predictors."]

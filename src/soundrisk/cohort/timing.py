@@ -63,14 +63,14 @@ def read_times(table: Table, name: str, rule: Rule, kept: Flags, questions: list
 
 
 def status_levels(
-    name: str, levels: pd.Categorical, roles: Roles, labels: dict[str, str]
+    name: str, levels: pd.Categorical, roles: Roles, labels: dict[str, str], *, both: bool
 ) -> tuple[list[str], list[str]] | Question:
     """The levels that mean the event, and those that mean a competing one. What is left means censored."""
     values, tally = list(levels.categories), tally_of(levels)
 
     def named(wanted: str) -> list[str]:
         found = [it for it in values if level_key(wanted) in (level_key(it), level_key(labels.get(it, it)))]
-        if not found:
+        if not found and both:
             raise DataError(f"The outcome '{name}' never holds '{wanted}', only {tally}. Name one of those.")
         return found
 
@@ -90,7 +90,7 @@ def status_levels(
         )
     if len(rest) == 1 and (level_key(rest[0]) in YES if roles.event is None else named(roles.event)):
         return rest, competing  # nobody is censored
-    events = event_levels(name, levels.remove_categories(competing), roles.event, labels)
+    events = event_levels(name, levels.remove_categories(competing), roles.event, labels, both=both)
     return events if isinstance(events, Question) else (events, competing)
 
 

@@ -31,7 +31,7 @@ class BinHazards:
         used, risk = slice(bins.max() + 1), np.empty((outputs.shape[-1], len(times)))
         step = max(2**15 // (used.stop + len(times)), 64)
         for rows in (slice(start, start + step) for start in range(0, len(risk), step)):
-            rates = LINKS[self.link].hazard(self._eta(outputs[..., rows], used))
+            rates = LINKS[self.link].hazard(self.eta(outputs[..., rows], used))
             risk[rows] = cumulative_incidence(rates, bins, share, cause).T
         risk[:, ~self.grid.covers(times)] = np.nan
         return risk
@@ -45,7 +45,20 @@ class BinHazards:
             )
         return times
 
-    def _eta(self, outputs: Floats, bins: slice) -> Floats:
+    def gradient(self, outputs: Floats, time: float) -> Floats:
+        """The derivative of cause 1's risk at this time by each cause's link(hazard): causes by bins by patients."""
+        (last,), (share,) = self.grid.locate(np.array([time]))
+        exposure = np.clip(last + share - np.arange(len(self.grid)), 0, 1)[:, None]
+        rates = LINKS[self.link].hazard(self.eta(outputs, slice(None)))
+        total = np.maximum(rates.sum(axis=0), 1e-150)
+        alive, ending, own = np.exp(-_before(exposure * total)), -np.expm1(-exposure * total), rates[0] / total
+        steps = alive * own * ending
+        shared = alive * own * (exposure * (1 - ending) - ending / total) - exposure * _before(steps[::-1])[::-1]
+        by_rate = shared + (np.arange(self.causes) == 0)[:, None, None] * alive * ending / total
+        return by_rate * (-np.expm1(-rates) if self.link == "logit" else rates)
+
+    def eta(self, outputs: Floats, bins: slice) -> Floats:
+        """link(hazard) in these bins."""
         return outputs[:, bins].astype(float)
 
 
@@ -59,7 +72,7 @@ class Hazards(BinHazards):
     linear: Equation
     baseline: Floats
 
-    def _eta(self, outputs: Floats, bins: slice) -> Floats:
+    def eta(self, outputs: Floats, bins: slice) -> Floats:
         eta = self.grid.trend[bins, None] * outputs[1::2, None]
         eta += outputs[::2, None]
         eta += self.baseline[:, bins, None]

@@ -13,7 +13,8 @@ from soundrisk.design.hazards import LINKS, Hazards
 from soundrisk.design.matrix import check_size, unseen_levels
 from soundrisk.followup import Followup
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
-from soundrisk.linear.unshrunk_hazards import HazardSample, UnshrunkHazards, term_names
+from soundrisk.linear.uncertainty import MOST_TERMS, Covariance, Uncertainty
+from soundrisk.linear.unshrunk_hazards import HazardSample, UnshrunkHazards, hazard_conversion, term_names
 from soundrisk.refitting import Refit, check_outcomes
 from soundrisk.solver.newton import TOLERANCE, Likelihood, summed
 from soundrisk.solver.periods import Periods
@@ -62,6 +63,14 @@ class HazardFit:
         slopes = [np.array(parts) for parts in zip(*(output.slopes for output in outputs), strict=True)]
         linear = Equation(self.design.predictors, np.zeros(len(outputs)), slopes)
         return Hazards(self.grid, self.link, len(baseline), linear, np.array(baseline))
+
+    @property
+    def uncertainty(self) -> Uncertainty | None:
+        """Of a ridge fit."""
+        if not self.ridges or len(self.ridges[0].coef) > MOST_TERMS:
+            return None
+        conversion = hazard_conversion(self.design, self.grid, self.varying)
+        return Uncertainty([Covariance(conversion, fit.precision) for fit in self.ridges], self.varying)
 
 
 class HazardProblem:

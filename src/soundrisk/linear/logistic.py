@@ -8,11 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs, outcomes
 from soundrisk.arrays import Floats
-from soundrisk.design import INTERCEPT, design_of
+from soundrisk.design import INTERCEPT, Equation, design_of
 from soundrisk.errors import DataError
 from soundrisk.estimators import YesNoModel
 from soundrisk.linear.base import LinearModel
 from soundrisk.linear.problem import Problem, fit
+from soundrisk.linear.uncertainty import MOST_TERMS, Covariance, Uncertainty
 from soundrisk.linear.unshrunk import Unshrunk
 
 
@@ -61,10 +62,14 @@ class LogisticRisk(YesNoModel, LinearModel):
         rows = np.flatnonzero(weight)
         if len(rows) < table.rows:
             outcome, weight, shift = outcome[rows], weight[rows], None if shift is None else shift[rows]
-        found = fit(self.method, design_of(table, rows, weight, recipe), rows, (outcome, weight, shift))
+        design = design_of(table, rows, weight, recipe)
+        found = fit(self.method, design, rows, (outcome, weight, shift))
         self.classes_, self.equation_, self.penalties_ = classes, found.equation, found.penalties
         self.has_offset_ = offset is not None
-        self._finish(table, [found.unshrunk] if found.unshrunk else [])
+        uncertainty = None
+        if found.ridge and len(found.ridge.coef) <= MOST_TERMS:
+            uncertainty = Uncertainty([Covariance(design.conversion(), found.ridge.precision)])
+        self._finish(table, [found.unshrunk] if found.unshrunk else [], uncertainty)
         return self
 
     def refitter(
@@ -83,6 +88,17 @@ class LogisticRisk(YesNoModel, LinearModel):
             raise DataError("This model was fitted with an offset, so it needs one to predict. Pass offset=..., or 0.")
         linear = self._outputs(X)
         return linear + inputs.per_row(offset, len(linear), "offset", 0.0)
+
+    def adjusted(self, shifts: Floats, factors: Floats) -> Self:
+        new, (factor,) = self._copy(factors), factors
+        slopes = [factor * it for it in new.equation_.slopes]
+        new.equation_ = Equation(new.predictors_, float(shifts[0, 0] + factor * new.equation_.intercept), slopes)
+        return new
+
+    def predict_interval(self, X: Any) -> Floats:
+        if getattr(self, "has_offset_", False):
+            raise DataError("A model that was fitted with an offset gives no intervals for its risks.")
+        return super().predict_interval(X)
 
     def summary(self) -> pd.DataFrame:
         """The coefficients in the user's units, with 95% profile-likelihood limits and likelihood-ratio tests.

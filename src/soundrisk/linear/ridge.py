@@ -23,6 +23,7 @@ class RidgeFit:
     groups: Ints
     coef: Floats
     tau: Floats
+    precision: Floats  # of their posterior
 
     @property
     def penalties(self) -> dict[str, float]:
@@ -51,4 +52,4 @@ def fit_ridge(
     )
     if not found.converged:
         raise FitError("The ridge fit did not converge.")
-    return RidgeFit(names, groups, found.coef, penalty.tau)
+    return RidgeFit(names, groups, found.coef, penalty.tau, found.point.information + np.diag(penalty.strength()))

@@ -1,6 +1,7 @@
 """Discrete-time hazard regression as a scikit-learn estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs, outcomes
+from soundrisk.arrays import Floats
 from soundrisk.design import Group, encode
 from soundrisk.design.grid import EXPOSURES, check_bins
 from soundrisk.design.hazards import LINKS, Hazards
@@ -84,7 +86,7 @@ class LinearSurvival(SurvivalModel, LinearModel):
         self._adopt(found.hazards, problem.followup, weight)
         self._found: HazardFit | None = found if found.unshrunk else None
         self.penalties_ = found.ridges[0].penalties if found.ridges else {}
-        self._finish(table, found.unshrunk)
+        self._finish(table, found.unshrunk, found.uncertainty)
         return self
 
     def refitter(
@@ -97,6 +99,13 @@ class LinearSurvival(SurvivalModel, LinearModel):
         settings = Settings(self.method, recipe, link, self.bins, varying, exposure, self._horizons())
         followup = self._followup(y, len(X))
         return HazardProblem([encode(name, X[name]) for name in X.columns], followup, settings, stop=compared)
+
+    def adjusted(self, shifts: Floats, factors: Floats) -> Self:
+        new = self._copy(factors)
+        old, by_output = new.hazards_, np.repeat(factors, 2)[:, None]
+        linear = replace(old.linear, slopes=[by_output * it for it in old.linear.slopes])
+        new.hazards_ = replace(old, linear=linear, baseline=shifts + factors[:, None] * old.baseline)
+        return new
 
     def summary(self, cause: int = 1) -> pd.DataFrame:
         """One cause's intercept for each bin and then its coefficients, in the user's units.
@@ -111,7 +120,7 @@ class LinearSurvival(SurvivalModel, LinearModel):
             table.loc[self.hazards_.grid.names, table.filter(like="hazard_ratio").columns] = np.nan
             return table
         groups = np.array([group for part in self.equation_.predictors for group in part.terms.values()])
-        varying = np.flatnonzero((groups == Group.LINEAR) & ("time" in self.penalties_))
+        varying = np.flatnonzero((groups == Group.LINEAR) & np.hstack(self.equation_.slopes)[1::2].any())
         names, (level, change) = self.equation_.names, np.hstack(self.equation_.slopes)[2 * at : 2 * at + 2]
         terms = pd.Index([*self.hazards_.grid.names, *names, *(with_time(names[it]) for it in varying)], name="term")
         return pd.DataFrame({"coef": [*self.hazards_.baseline[at], *level, *change[varying]]}, index=terms)

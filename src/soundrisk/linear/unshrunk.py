@@ -15,6 +15,7 @@ from soundrisk.design import Equation
 from soundrisk.errors import DataWarning, FitError
 from soundrisk.estimate import Z95
 from soundrisk.linear.separation import Separation
+from soundrisk.linear.uncertainty import Covariance
 from soundrisk.solver import fits
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.firth import Firth
@@ -48,6 +49,13 @@ class Unshrunk:
     def equation(self) -> Equation:
         """A collinear term has the coefficient 0."""
         return self.sample.design.equation(self.sample.every(self.coef[: len(self.sample.kept)], 0))
+
+    @property
+    def covariance(self) -> Covariance:
+        """From the plain Fisher information."""
+        conversion = np.zeros((len(self.sample.names), len(self.sample.kept)))
+        conversion[self.sample.kept] = self.sample.conversion
+        return Covariance(conversion, self.likelihood.fisher(self.coef))
 
     def table(self, predictors: Collection[str] | None = None, *, profile: bool = True) -> pd.DataFrame:
         """What `LogisticRisk.summary` returns. Only `predictors` get intervals and tests: by profile, or Wald's."""

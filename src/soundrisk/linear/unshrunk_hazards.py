@@ -31,6 +31,17 @@ def with_time(term: str) -> str:
     return f"{term} × time"
 
 
+def hazard_conversion(design: Design, grid: Grid, varying: Ints) -> Floats:
+    """Takes the coefficients of the bins, the standardised terms and their changes to the user's units."""
+    own, bins = design.conversion(), len(grid)
+    trends = bins + len(own) - 1
+    conversion = np.eye(trends + len(varying))
+    conversion[:bins, bins:trends], conversion[bins:trends, bins:trends] = own[0, 1:], own[1:, 1:]
+    conversion[:bins, trends:] = np.outer(grid.trend, own[0, 1 + varying])
+    conversion[trends:, trends:] = own[np.ix_(1 + varying, 1 + varying)]
+    return conversion
+
+
 class HazardSample:
     """What `Sample` is to a logistic fit. Maximum likelihood must `skip` the bins where all or none have the event."""
 
@@ -77,12 +88,7 @@ class HazardSample:
     @cached_property
     def conversion(self) -> Floats:
         """Takes the kept terms' coefficients to the user's units."""
-        own, bins = self.design.conversion(), len(self.grid)
-        conversion, trends = np.eye(len(self.names)), bins + len(own) - 1
-        conversion[:bins, bins:trends], conversion[bins:trends, bins:trends] = own[0, 1:], own[1:, 1:]
-        conversion[:bins, trends:] = np.outer(self.grid.trend, own[0, 1 + self.varying])
-        conversion[trends:, trends:] = own[np.ix_(1 + self.varying, 1 + self.varying)]
-        return conversion[np.ix_(self.kept, self.kept)]
+        return hazard_conversion(self.design, self.grid, self.varying)[np.ix_(self.kept, self.kept)]
 
     @cached_property
     def counts(self) -> Floats:

@@ -8,6 +8,7 @@ from soundrisk.estimate import ChiSquare, Difference, Estimate
 from soundrisk.metrics.accuracy import brier, log_loss, scaled_brier
 from soundrisk.metrics.c_index import Concordance, concordance
 from soundrisk.metrics.calibrating import Calibration, calibration, calibration_slope, citl, oe
+from soundrisk.metrics.decisions import net_benefit
 from soundrisk.metrics.incidence import aalen_johansen, gnd_test, kaplan_meier, median_survival
 from soundrisk.metrics.over_time import d_calibration, integrated_brier
 from soundrisk.metrics.paired import compare
@@ -38,6 +39,7 @@ __all__ = [
     "kaplan_meier",
     "log_loss",
     "median_survival",
+    "net_benefit",
     "oe",
     "scaled_brier",
 ]

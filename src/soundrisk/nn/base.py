@@ -1,12 +1,16 @@
 """What the two neural estimators share: from their settings and X to a fit, and from new patients to outputs."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
@@ -25,10 +29,12 @@ from soundrisk.nn.network import Blueprint
 from soundrisk.nn.problem import NeuralProblem
 from soundrisk.nn.robust import OBJECTIVES, REFIT
 from soundrisk.nn.settings import Settings, number
+from soundrisk.nn.splitting import FEWEST_PARTS
 from soundrisk.nn.trained import Trained
 from soundrisk.refitting import NOTHING_LEARNT, Robustness
 from soundrisk.text import listing
 
+_ROWS = 50_000  # at a time, where each member's hazards are held
 _OWN = ("auto", "mlp", "cnn", *backbones.RESNETS)
 
 
@@ -108,6 +114,30 @@ class NeuralModel(RiskModel):
         """As `outputs`."""
         outputs = self.trained_.outputs(parts, self.device, self._shows)
         return outputs if isinstance(self, SurvivalModel) else outputs[0, 0]
+
+    def adjusted(self, shifts: Floats, factors: Floats) -> Self:
+        new, old, by = copy.copy(self), self.trained_, factors[:, None]
+        new.trained_ = replace(old, intercept=shifts + by * old.intercept, slope=by * old.slope)
+        return new
+
+    def _with_errors(
+        self, table: pd.DataFrame, rules: Mapping[str, Rule], horizons: ArrayLike
+    ) -> tuple[Floats, Floats]:
+        return self._spread(self.parts(table, rules), horizons)
+
+    def _interval(self, X: Any, horizons: ArrayLike) -> Floats:
+        return np.moveaxis(self._limited(*self._spread(self._parts(X), horizons))[1:], 0, -1)
+
+    def _spread(self, parts: Parts, horizons: ArrayLike) -> tuple[Floats, Floats]:
+        """Each member set other patients aside, so their spread is that of a jackknife."""
+        members, found = self.trained_.network.members, []
+        for start in range(0, len(parts[0]), _ROWS):
+            own = self.trained_.by_member([it[start : start + _ROWS] for it in parts], self.device, self._shows)
+            own = own if isinstance(self, SurvivalModel) else own[:, 0, 0]
+            spread = np.std([outcomes.log_odds(self.risks(it, horizons)) for it in own], axis=0)
+            found.append([self.risks(own.mean(axis=0), horizons), spread])
+        risks, spread = np.concatenate(found, axis=1)
+        return risks, stdtrit(members - 1, 0.975) * spread * (max(members, FEWEST_PARTS) - 1) ** 0.5
 
     def _outputs(self, X: Any) -> Floats:
         return self.outputs_of(self._parts(X))
@@ -228,6 +258,7 @@ class NeuralModel(RiskModel):
 
 def _as_table(X: Any, name: str) -> Any:
     """A sequence of paths as a table with that one column. Anything else stays as it is."""
+    X = [X] if isinstance(X, str | PathLike) else X
     flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
     if flat and len(X) and isinstance(next(iter(X)), str | PathLike):
         return pd.DataFrame({name: pd.Series(list(X), dtype=object)})

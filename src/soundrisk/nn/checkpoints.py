@@ -17,7 +17,8 @@ class Checkpoint:
 
     def __init__(self, identity: list[Any] | None, team: Team) -> None:
         self.team, self.began, self.saved = team, time.monotonic(), time.monotonic()
-        self.path = cache.folder("training") / f"{cache.key(*identity)}.pt" if identity and not team.rank else None
+        self.name = cache.key(*identity) if identity and not team.rank else None
+        self.path = cache.place("training", self.name) / "state.pt" if self.name else None
 
     def load(self) -> dict[str, Any] | None:
         found = torch.load(self.path, "cpu", weights_only=True) if self.path and self.path.exists() else None
@@ -28,8 +29,7 @@ class Checkpoint:
         return self.path is not None and time.monotonic() - self.saved >= SECONDS
 
     def save(self, state: dict[str, Any]) -> None:
-        assert self.path
-        with cache.writing(self.path) as file:
+        with cache.writing(cache.folder("training", self.name) / "state.pt") as file:
             torch.save(state, file)
         self.saved = time.monotonic()
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from soundrisk import cache
 from soundrisk.errors import DataError
+from soundrisk.nn.backbones import Backbone
 from soundrisk.nn.layers import Dense, Dropout
 
 SIDE = 7  # pixels, to which the convolutions shrink an image
@@ -39,20 +42,28 @@ def cnn(shape: Sequence[int], channels: int, width: int, depth: int, dropout: fl
     return layers
 
 
+def probe(body: nn.Module, shape: Sequence[int]) -> np.ndarray:
+    """Its features for two fixed inputs. Unlike its weights, they change when its code does."""
+    try:
+        with torch.no_grad():
+            return body.eval()(torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))).flatten(1).numpy()
+    except (RuntimeError, AttributeError, TypeError, ValueError, IndexError) as error:
+        raise DataError(
+            f"The encoder should turn a batch of shape {(2, *shape)} into a row of features for each patient. "
+            f"It failed: {error}"
+        ) from error
+
+
 class Given(nn.Module):
     """A backbone or the user's module. Its features get one size, so that one learning rate suits the head of any."""
 
     def __init__(self, body: nn.Module, shape: Sequence[int], dropout: float) -> None:
         super().__init__()
-        self.body, self.dropout = body.eval(), nn.Dropout(dropout)
-        try:
-            with torch.no_grad():
-                self.features: int = body(torch.zeros(2, *shape)).flatten(1).shape[1]
-        except (RuntimeError, AttributeError, TypeError, ValueError, IndexError) as error:
-            raise DataError(
-                f"The encoder should turn a batch of shape {(2, *shape)} into a row of features for each patient. "
-                f"It failed: {error}"
-            ) from error
+        self.body, self.dropout, found = body, nn.Dropout(dropout), probe(body, shape)
+        self.features, self.behaviour = found.shape[1], cache.key(found)
+
+    def extra_repr(self) -> str:
+        return self.behaviour
 
     def forward(self, x: Tensor) -> Tensor:
         found = self.body(x).flatten(1)
@@ -67,8 +78,14 @@ class Each(nn.Module):
     def __init__(self, encoders: Iterable[nn.Module]) -> None:
         super().__init__()
         self.members = nn.ModuleList(encoders)
+        # That order is faster, but a user's code may take the usual one for granted.
+        self.channels_last = all(isinstance(it.body, Backbone) for it in self.modules() if isinstance(it, Given))
+
+    def arranged(self) -> "Each":
+        """With its weights in the order of its inputs."""
+        return self.to(memory_format=torch.channels_last) if self.channels_last else self  # type: ignore[call-overload]
 
     def forward(self, x: Tensor) -> Tensor:
-        layout = torch.channels_last if x.ndim == 5 else torch.contiguous_format
+        order = torch.channels_last if x.ndim == 5 and self.channels_last else torch.contiguous_format
         pairs = zip(self.members, x, strict=True)
-        return torch.stack([encoder(own.contiguous(memory_format=layout)) for encoder, own in pairs])
+        return torch.stack([encoder(own.contiguous(memory_format=order)) for encoder, own in pairs])

@@ -12,6 +12,7 @@ from torch import nn
 from soundrisk import cache
 from soundrisk.images import Stack
 from soundrisk.nn import devices
+from soundrisk.nn.encoders import probe
 from soundrisk.nn.feed import Feed
 from soundrisk.nn.images import Pixels, Prepare
 from soundrisk.nn.team import Team
@@ -39,12 +40,10 @@ class Frozen:
 
 
 class Embedder:
-    """Runs a copy of the encoder on a device."""
+    """Runs the encoder on a device, in single precision, so that training sees the features that prediction will."""
 
-    def __init__(
-        self, encoder: nn.Module, pixels: Pixels, device: torch.device, *, rough: bool, progress: bool
-    ) -> None:
-        self.encoder, self.pixels, self.device, self.rough, self.progress = encoder, pixels, device, rough, progress
+    def __init__(self, encoder: nn.Module, pixels: Pixels, device: torch.device, *, progress: bool) -> None:
+        self.encoder, self.pixels, self.device, self.progress = encoder, pixels, device, progress
         self._steps: Sequence[nn.Module] = ()
 
     def __call__(self, images: Stack, label: str = "") -> np.ndarray:
@@ -56,15 +55,14 @@ class Embedder:
         size = max(feed.pass_size(1) * images.shape[1] ** 2 // (self.pixels.enlarged or images.shape[1]) ** 2, 1)
         rows = np.resize(np.arange(len(images)), (-(-len(images) // size), 1, size))  # batches of one size
         for (batch,) in bar(feed.batches(rows), f"image features{label}", self.progress, slow=True, total=len(rows)):
-            x = prepare(batch)[0].contiguous(memory_format=torch.channels_last)
-            with torch.no_grad(), devices.rough(self.device, self.rough):
-                found.append(encoder(x).flatten(1).float())
+            with torch.no_grad():
+                found.append(encoder(prepare(batch)[0].contiguous()).flatten(1))
         return torch.cat(found)[: len(images)].cpu().numpy()
 
     def cached(self, images: Stack, team: Team) -> np.ndarray:
         """The same by way of the disk. Processes that share one begin at different blocks."""
         pixels = self.pixels
-        how = pixels.mean, pixels.sd, pixels.enlarged, self.device.type, self.rough
+        how = pixels.mean, pixels.sd, pixels.enlarged, self.device.type, probe(self.encoder, images.shape)
         folder = cache.folder("features", *devices.identity(self.encoder), *how)
         starts, found = np.arange(0, len(images), BLOCK), {}
         for done, start in enumerate(np.roll(starts, -team.rank * len(starts) // team.size), 1):

@@ -42,6 +42,8 @@ class Pixels:
 
     def checked(self, images: Stack) -> Stack:
         """A new array of images, if they are like the training ones."""
+        if self.column and images.shape[0] == 1:  # as a grey file would be read
+            images = Stack(images.planes, images.index.repeat(3, axis=1))
         if images.shape != list(self.shape):
             raise DataError(
                 f"These images have the shape {tuple(images.shape)}, and the model needs {tuple(self.shape)}."

@@ -78,7 +78,7 @@ class Inputs:
         if self.frozen is None:
             return [images, *columns]
         with devices.predicting(device, threads=True):
-            features = Embedder(self.frozen.encoder, self.pixels, device, rough=False, progress=progress)(images)
+            features = Embedder(self.frozen.encoder, self.pixels, device, progress=progress)(images)
         return [self.frozen.scaled(features), *columns]
 
 
@@ -129,8 +129,7 @@ class Source:
     def _embedded(self, encoder: nn.Module, pixels: Pixels, device: torch.device, team: Team) -> np.ndarray:
         """Every row's features. Nothing in them depends on any other row."""
         if (how := repr([pixels.shape, pixels.mean])) not in self._features:
-            rough = self.encoding.pretrained and devices.has_bfloat16(device)
-            embedder = Embedder(encoder, pixels, device, rough=rough, progress=self.progress and not team.rank)
+            embedder = Embedder(encoder, pixels, device, progress=self.progress and not team.rank)
             self._features[how] = embedder.cached(self._stack(pixels.shape[1]), team)
         return self._features[how]
 

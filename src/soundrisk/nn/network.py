@@ -41,7 +41,7 @@ class Blueprint:
         else:
             shape = [inputs] if isinstance(inputs, int) else list(inputs.shape)
             built = [self._member(shape, make, dropout) for _ in range(self.members)]
-            encoder, features = encoders.Each(it for it, _ in built), built[0][1]
+            encoder, features = encoders.Each(it for it, _ in built).arranged(), built[0][1]
         beside = None
         if columns:
             beside = nn.Sequential(encoders.batched_mlp(self.members, columns, self.width, 1, 0), nn.Dropout(dropout))

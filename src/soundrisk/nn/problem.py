@@ -12,6 +12,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.design.grid import Grid, life_table
 from soundrisk.design.hazards import BinHazards
 from soundrisk.design.matrix import unseen_levels
+from soundrisk.endpoint import FEWEST_EVENTS
 from soundrisk.errors import FitError
 from soundrisk.followup import Followup
 from soundrisk.nn import devices
@@ -29,7 +30,7 @@ from soundrisk.nn.trainer import Lesson, Schedule
 from soundrisk.nn.training import train
 from soundrisk.refitting import Learning, Refit, Robustness, check_outcomes
 from soundrisk.travel import shortcuts
-from soundrisk.travel.cells import FEWEST_EVENTS, large_sites
+from soundrisk.travel.cells import large_sites
 
 ONE_BIN = Grid(np.array([0.0, 1.0]), np.zeros(1))
 GPU_ROWS = 20_000
@@ -123,7 +124,7 @@ class Fit:
         devices.seed(settings.seed, device)
         network = settings.blueprint.build(inputs.first, inputs.columns, make, len(self.last), grid.trend, plan.dropout)
         network.head.begin(torch.tensor(logit([life_table(*cells, weight, len(grid)) for cells in self.last])))
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(device)
         images = feed.images is not None
         rough = images and (make is not None or device.type == "cuda") and devices.has_bfloat16(device)
         team, progress = self.team if images else ALONE, settings.progress and not self.team.rank
@@ -158,28 +159,36 @@ class Fit:
 
     def _stable(self, plain: Stage) -> tuple[Stage, Robustness]:
         """A table is trained on again without its shortcuts. Images get a new last layer."""
-        timed, repeats = self.settings.bins is not None, len(self.rows) / (self.patient.max() + 1)
-        sample = shortcuts.Sample.of(self.followup, timed, self.site, self.weight, repeats)
+        sample = shortcuts.Sample.of(
+            self.followup, self.settings.bins is not None, self.site, self.weight, self.patient
+        )
         robust, images = self.robust(plain), self.source.images is not None
-        found = robust.shortcuts(sample) if images else shortcuts.in_table(self.source.columns, self.rows, sample)
-        if not (found.columns or found.mixes):
+        found = (
+            robust.shortcuts(sample) if images else shortcuts.TableSearch(self.source.columns, self.rows, sample).found
+        )
+        if not found.compared:
+            raise self._too_few_sites()
+        if not found:
             return plain, Robustness("stable")
         if images:
-            stage = replace(plain, network=robust.balanced(found.weight), weight=found.weight)
-            after = robust.figures("vrex", stage.network)
+            stage = replace(plain, network=robust.balanced(found.sample.weight), weight=found.sample.weight)
         else:
-            stage = self._plain(found.weight, found.columns)
-            after = self.robust(stage).figures("vrex", stage.network)
+            stage = self._plain(found.sample.weight, found.columns)
+        # Its disagreement is V-REx's, that of the sites' losses.
+        after = (robust if images else self.robust(stage)).figures("vrex", stage.network)
         path = [[0, *robust.figures("vrex", plain.network)], [1, *after]]
-        return stage, Robustness("stable", path=path, chosen=1, columns=found.columns, mixes=found.mixes)
+        return stage, Robustness("stable", "", path, 1, found.columns, found.gaps, len(found.mixes))
 
     def _sites(self, site: Ints) -> Ints:
         """From 0. The small sites count as one."""
         site = pd.factorize(site)[0]
         site = pd.factorize(np.where(np.isin(site, large_sites(site, self.followup.cause == 1)), site, -1))[0]
-        if not site.any():
-            raise FitError(
-                f"The objective '{self.settings.objective}' needs two training sites, one of them with "
-                f"{FEWEST_EVENTS} events and {FEWEST_EVENTS} non-events or more."
-            )
+        if len(large_sites(site, self.followup.cause == 1)) < 2:
+            raise self._too_few_sites()
         return site
+
+    def _too_few_sites(self) -> FitError:
+        return FitError(
+            f"The objective '{self.settings.objective}' needs two training sites with {FEWEST_EVENTS} events and "
+            f"{FEWEST_EVENTS} non-events each, where the smaller sites count as one."
+        )

@@ -68,7 +68,7 @@ class Robust:
         for strength in strengths:
             if strength:
                 trainer = Trainer(copy.deepcopy(candidates[-1]), self.lesson, plan)
-                with trainer.bar:
+                with trainer:
                     steps = min(most, STAGE * (1 if len(strengths) > 2 else 3))
                     trainer.run(steps, self.objective(objective, strength, offsets))
                 candidates.append(trainer.averaged)
@@ -141,7 +141,7 @@ class Robust:
     ) -> tuple[Network, Robustness]:
         path = np.column_stack([strengths, figures])
         chosen = len(path) - 1 if penalty is not None else choose(path[:, 1], path[:, 3], len(self._judges[0].each) - 1)
-        return candidates[chosen], Robustness(objective, training, path.tolist(), chosen, penalty is None)
+        return candidates[chosen], Robustness(objective, training, path.tolist(), chosen)
 
     def _last_layers(self, objective: str, strengths: Sequence[float], weight: Floats) -> list[Network]:
         """The encoder under a linear head for each strength, which each member fits on its own training rows."""

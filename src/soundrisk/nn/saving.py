@@ -18,6 +18,7 @@ from soundrisk.estimators import SurvivalModel
 from soundrisk.nn import devices
 from soundrisk.nn.backbones import Backbone
 from soundrisk.nn.base import NeuralModel
+from soundrisk.nn.encoders import Each
 from soundrisk.nn.frozen import Frozen
 from soundrisk.nn.images import Pixels
 from soundrisk.nn.inputs import Inputs
@@ -64,7 +65,8 @@ def restore(
         blueprint = Blueprint(**description["network"])
         network = blueprint.build(inputs.first, inputs.columns, None if frozen else make, causes, grid.trend)
         _fill(_together(network, inputs), {name: devices.tensor(it) for name, it in arrays.items() if "." in name})
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if isinstance(network.encoder, Each):
+        network.encoder.arranged()
     epochs, training, aside = arrays["learning"]
     model.trained_ = Trained(
         inputs,

@@ -42,6 +42,11 @@ class Trained:
         means = self.run(parts, lambda it, *x: it.head.hazards(it(*x)).mean(0), device, progress)
         return np.moveaxis(means * self.slope + self.intercept, 0, -1)
 
+    def by_member(self, parts: Parts, device: str = "cpu", progress: bool = False) -> Floats:
+        """The same for each member in turn, along a first axis."""
+        own = self.run(parts, lambda it, *x: it.head.hazards(it(*x)).transpose(0, 1), device, progress)
+        return np.moveaxis(own * self.slope + self.intercept, 0, -1)
+
     def chosen_modules(self, parts: Parts, device: str = "cpu") -> np.ndarray:
         """Patients by modules: whether the first member has it among its top k."""
 

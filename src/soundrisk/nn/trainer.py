@@ -1,9 +1,10 @@
 """Steps of AdamW, on the CPU or a GPU, alone or in a team."""
 
 import copy
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from soundrisk.nn.network import Network
 from soundrisk.nn.splitting import Batches, Split
 from soundrisk.progress import bar
 
+REPLAYED = ("resnet", "convnext", "vit", "dinov2")  # whose forward pass never waits for the CPU
 RECENCY = 4  # in the running average, step t weighs as t ** (RECENCY - 1)
 
 # From a batch's outputs and outcomes to the number to lower.
@@ -62,10 +64,17 @@ class Trainer:
         self.counts, self.steps = [torch.zeros((), device=weight.device) for weight in self.weights], 0
         paces = {id(it): own.pace for own in network.modules() if isinstance(own, Backbone) for it in own.parameters()}
         self.paces = np.array([paces.get(id(weight), 1.0) for weight in self.weights])
-        self.layouts = [torch.channels_last if weight.ndim == 4 else torch.contiguous_format for weight in self.weights]
+        self.layouts = [torch.contiguous_format if it.is_contiguous() else torch.channels_last for it in self.weights]
         self.bar: tqdm = bar(None, "training", network.manner.progress, slow=lesson.x.images is not None, unit=" steps")
-        if lesson.x.images and lesson.x.device.type == "cuda" and not _has_users_code(network):
+        if lesson.x.images and lesson.x.device.type == "cuda" and _can_replay(network):
             self._capture()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
+        vars(self.network.encoder).pop("forward", None)  # any graphs, which would hold their memory in a cycle
 
     def run(self, steps: int, objective: Objective | None = None) -> float:
         """Returns the mean of what was lowered."""
@@ -125,10 +134,10 @@ class Trainer:
         with torch.no_grad():
             for pace in set(self.paces.tolist()):
                 places = np.flatnonzero(self.paces == pace).tolist()
-                *own, counts = ([part[at] for at in places] for part in parts)
+                weights, own, means, squares, counts = ([part[at] for at in places] for part in parts)
                 # torch's fused step, without an `Optimizer`, whose first use spends seconds on importing a compiler.
                 adamw(
-                    *(own[0], own[1], own[2], own[3], [], counts),
+                    *(weights, own, means, squares, [], counts),
                     fused=True,
                     amsgrad=False,
                     beta1=0.9,
@@ -146,6 +155,7 @@ class Trainer:
         network, feed = self.network, self.lesson.x
         rows = np.resize(self.batches.own[0], (1, network.members, self.plan.batch_size))
         example = network.prepare(next(feed.batches(network.manner.team.share(rows)))[0])
+        gc.collect()  # freeing an earlier graph during the capture would spoil it
         with devices.rough(feed.device, network.manner.rough):
             torch.cuda.make_graphed_callables(network.encoder, (example,), 2, allow_unused_input=True)
 
@@ -156,5 +166,6 @@ def _changing(network: Network) -> tuple[list[Tensor], list[Tensor]]:
     return weights, [it for name, it in network.named_buffers() if name.endswith(("running_mean", "running_var"))]
 
 
-def _has_users_code(network: nn.Module) -> bool:
-    return any(isinstance(part, Given) and not isinstance(part.body, Backbone) for part in network.modules())
+def _can_replay(network: nn.Module) -> bool:
+    bodies = [part.body for part in network.modules() if isinstance(part, Given)]
+    return all(isinstance(it, Backbone) and it.model.config.model_type in REPLAYED for it in bodies)

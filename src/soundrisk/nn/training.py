@@ -31,6 +31,7 @@ class _Course:
     cut_short: bool = False
 
     def note(self, epochs: float, trained: float, loss: float, trainer: Trainer) -> None:
+        """Add a check. Weights later than the first are kept only after a clear gain."""
         done = len(self.curve)
         self.curve.append([epochs, trained, loss])
         if loss < self.curve[self.gained][2] - trainer.plan.gain * self.curve[0][2]:
@@ -60,7 +61,7 @@ def _go_on(trainer: Trainer, course: _Course, checkpoint: Checkpoint, saved: dic
         trainer.resume(saved["trainer"], steps)
     else:
         course.note(0.0, math.nan, check(averaged), trainer)
-    with trainer.bar:
+    with trainer:
         while not course.ended:
             trained, loss = trainer.run(min(steps, most - trainer.steps)), check(averaged)
             trainer.confirm([loss])

@@ -24,15 +24,20 @@ class Gallery:
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
+        self.private: list[str] = []
         self.groups: dict[str, list[Markup]] = {}
 
-    def add(self, group: str, subject: str, description: str, svg: str) -> None:
-        """Give the chart a file name from its group and subject, and a description for screen readers."""
+    def add(self, group: str, subject: str, description: str, svg: str, *, private: bool = False) -> None:
+        """Give the chart a file name from its group and subject, and a description for screen readers.
+
+        A `private` one shows a patient, and gets no file.
+        """
         slug = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-")[:40]
         name = f"{group}-{slug}".strip("-")
         if name in self.files or (subject and not slug):
             name += f"_{len(self.files)}"
         self.files[name] = svg
+        self.private += [name] * private
         # Each chart's clip paths and markers get names of their own in the page.
         own = re.sub(r'(<\w+ id="|clip-path="url\(#|xlink:href="#)(?=[^<>]*>)', rf"\g<1>c{len(self.files)}", svg)
         labelled = Markup('<svg role="img" aria-label="{}" ').format(description) + Markup(own.removeprefix("<svg "))
@@ -60,4 +65,5 @@ class Gallery:
             )
         }
         environment.filters |= {"counted": text.count, "listing": text.listing, "whole": "{:,.0f}".format}
-        return Page(environment.get_template(template).render(charts=self.groups, **values), self.files)
+        files = {name: svg for name, svg in self.files.items() if name not in self.private}
+        return Page(environment.get_template(template).render(charts=self.groups, **values), files)

@@ -1,19 +1,28 @@
 """report.html: one offline page, with its charts inline."""
 
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
 from typing import Any
 
+from markupsafe import Markup
+
+from soundrisk.analyses import usefulness
+from soundrisk.analyses.calculator import calculator
 from soundrisk.analyses.calibration import calibration_plots, forest_sites, site_rates
 from soundrisk.analyses.effects import Explained, explain
 from soundrisk.analyses.extras import Extras
 from soundrisk.analyses.findings import Findings, all_notices
 from soundrisk.analyses.patients import table_one
+from soundrisk.analyses.recalibration import needed_by_site
 from soundrisk.analyses.timecourse import TimeCourse, followup_table, time_course
 from soundrisk.analyses.verdict import Verdict
 from soundrisk.cohort import SMALLEST_GROUP
-from soundrisk.report import canvas, curves, sites, timecourse, training, travel, wording
+from soundrisk.endpoint import FEWEST_EVENTS
+from soundrisk.report import canvas, curves, decisions, sites, timecourse, training, travel, wording
 from soundrisk.report.gallery import Gallery, Page
 from soundrisk.report.ratios import ratio_plots
-from soundrisk.validation.across import FEWEST_EVENTS, SCALES
+from soundrisk.validation.across import SCALES
 
 
 def render(
@@ -25,11 +34,13 @@ def render(
     """Run the analyses that only the report needs, draw them, and fill the template. There is a view per endpoint."""
     findings, gallery = views[0], Gallery()
     cohort, explained = findings.cohort, explain(views[-1])
-    ratios = extras.ratios
+    ratios, useful = extras.ratios, {_tag(view): usefulness.decisions(view) for view in views}
+    script = files("soundrisk.report").joinpath("templates/calculator.js").read_text("utf-8")
     with canvas.style():
         for view, verdict in zip(views, verdicts, strict=True):
             _draw_sites(gallery, view, verdict)
             _draw_calibration(gallery, view)
+            _draw_decisions(gallery, useful[_tag(view)], _tag(view))
         _draw_effects(gallery, explained)
         _draw_learning(gallery, findings)
         for number, drawn in enumerate(ratio_plots(ratios), 1):
@@ -37,8 +48,10 @@ def render(
         _draw_shortcuts(gallery, findings, extras)
         reach = max((abs(it.falls).max() for it in extras.maps), default=0) or 1
         for number, found in enumerate(extras.maps, 1):
-            gallery.add("saliency", str(number), "An image and its saliency map", travel.saliency(found, reach))
-        if cohort.time_column:
+            gallery.add(
+                "saliency", str(number), "An image and its saliency map", travel.saliency(found, reach), private=True
+            )
+        if cohort.time_column and not findings.first.held_out.borrowed:
             _draw_time_course(gallery, time_course(views[-1]), cohort.time_column)
     return gallery.page(
         "report.html",
@@ -51,6 +64,12 @@ def render(
         explained=explained,
         **vars(extras),
         shortcuts=extras.shortcuts,
+        decisions=useful,
+        needed={_tag(view): needed_by_site(view) for view in views},
+        sizes=usefulness.sizes(findings),
+        calculator=calculator(findings, explained),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         saliency_reach=reach,
         table_one=table_one(findings),
         followup=cohort.followup and followup_table(cohort),
@@ -82,11 +101,16 @@ def _draw_sites(gallery: Gallery, findings: Findings, verdict: Verdict) -> None:
 def _draw_calibration(gallery: Gallery, findings: Findings) -> None:
     (overall, by_site), tag = calibration_plots(findings), _tag(findings)
     if overall:
-        gallery.add(
-            "calibration" + tag, "", "Calibration plot", curves.calibration("All held-out rows", overall, size=3.6)
-        )
+        gallery.add("calibration" + tag, "", "Calibration plot", curves.calibration("All rows", overall, size=3.6))
     for name, plot in by_site.items():
         gallery.add("calibration-site" + tag, name, f"Calibration at {name}", curves.calibration(name, plot, size=2.4))
+
+
+def _draw_decisions(gallery: Gallery, found: usefulness.Decisions, tag: str) -> None:
+    if found.models:
+        gallery.add("decisions" + tag, "", "Decision curves", decisions.overall(found))
+    if found.sites:
+        gallery.add("decisions-site" + tag, "", "Decision curves by site", decisions.by_site(found))
 
 
 def _draw_effects(gallery: Gallery, explained: Explained | None) -> None:
@@ -122,7 +146,7 @@ def _draw_time_course(gallery: Gallery, course: TimeCourse, unit: str) -> None:
         return
     top = timecourse.top_of([course.overall, *course.risk_groups])
     for subject, title, members in (
-        ("", "All held-out rows", [course.overall]),
+        ("", "All rows", [course.overall]),
         ("groups", "By risk group", course.risk_groups),
     ):
         if members:

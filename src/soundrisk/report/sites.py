@@ -94,7 +94,7 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
         top=0.46,
         step=0.24 if len(rates) < 9 else ROW,
     )
-    captions(axes, "Patients with the event, at each held-out site")
+    captions(axes, "Patients with the event, at each site")
     axes.hlines(rows, rates["low"], rates["high"], color=colours)
     axes.scatter(rates["observed"], rows, 26, colours, linewidths=0, zorder=3, clip_on=False)
     predicted = axes.scatter(rates["predicted"], rows, 30, "none", marker="D", edgecolors=INK, linewidths=0.9, zorder=4)

@@ -25,6 +25,8 @@ def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
         competing = f"{count((cohort.followup.cause > 1).sum(), 'competing event')}, " * bool(cohort.competing)
         censored = (cohort.followup.cause == 0).sum()
         lines.append(f"{competing}{censored:,} censored. '{cohort.time_column}' runs to {cohort.followup.times[-1]:g}.")
+    if views[0].external:
+        lines.append(f"Risks from {listing(it.name for it in views[0].models)}.")
     if cohort.images:
         lines.append(f"Images from '{cohort.images.column}'.")
     if names := list(cohort.X.columns):
@@ -45,7 +47,8 @@ def _judgement(findings: Findings, verdict: Verdict) -> list[str]:
             lines += [
                 _wrapped(f"{site}: {fault}", "    ") for site, fault in list(verdict.faults.items())[:MOST_FAULTS]
             ]
-    lines += ["", f"  {'Pooled over sites' if scores.across.figures else 'Held out':<26}{'estimate (95% CI)':<26}"]
+    scope = "Pooled over sites" if scores.across.figures else "All rows" if findings.external else "Held out"
+    lines += ["", f"  {scope:<26}{'estimate (95% CI)':<26}"]
     lines[-1] += f"{'at a new site' * bool(scores.across.figures):<18}" + "worst site" * bool(scores.worst)
     for figure in scores.headline:
         worst = scores.worst.get(figure.metric.partition("_")[0])

@@ -26,7 +26,15 @@ def effects(terms: Sequence[Term], measure: str) -> str:
     best = np.array([min(it for _, it in term.by_site.values()) for term in terms])[row.astype(int)]
     colours = [RED if terms[int(at)].shortcut else BLUE for at in row]
     axes.axvline(0, color=GREY, linewidth=0.6, linestyle=(0, (3, 2)))
-    axes.scatter(np.clip(effect, -reach, reach), row, 4 + 26 * (best / error) ** 2, colours, alpha=0.55, linewidths=0, clip_on=False)
+    axes.scatter(
+        np.clip(effect, -reach, reach),
+        row,
+        4 + 26 * (best / error) ** 2,
+        colours,
+        alpha=0.55,
+        linewidths=0,
+        clip_on=False,
+    )
     axes.scatter(pooled, range(len(terms)), 70, INK, marker="|", linewidths=1.2)
     ladder = [0.5, 0.7, 1, 1.5, 2] if reach < 1.2 else [0.1, 0.3, 1, 3, 10] if reach < 3.5 else [0.01, 0.1, 1, 10, 100]
     axes.set_xticks(np.log(ladder), [f"{tick:g}" for tick in ladder])
@@ -39,9 +47,7 @@ def paths(title: str, folds: Iterable[Robustness], saved: Robustness | None) -> 
     shown, drawn = [it for it in (*folds, saved) if it and it.path], []
     for column, name in (1, "The sites’ disagreement"), (3, "Loss at the known sites"):
         axes = panel(3.2, 2.6, left=0.62, bottom=0.4, right=0.25)
-        captions(
-            axes, name, f"Strength ({shorten(title, 34)})", "χ² / df" if column == 1 else "Against no predictors"
-        )
+        captions(axes, name, f"Strength ({shorten(title, 34)})", "χ² / df" if column == 1 else "Against no predictors")
         for found in shown:
             values = np.array(found.path)[:, column]
             values = np.maximum(values, 0.1) if column == 1 else values

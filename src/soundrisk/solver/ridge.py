@@ -47,14 +47,15 @@ class EvidencePenalty:
             self.reach = np.where(turned, np.minimum(self.reach, np.abs(change)) / 2, self.reach * 1.2)
             self.log_tau = before + np.clip(change, -self.reach, self.reach)
         self.change = change
-        return self._strength()
+        return self.strength()
 
-    def _strength(self) -> Floats:
+    def strength(self) -> Floats:
+        """Each term's penalty."""
         return np.exp(-2 * self.log_tau) @ self.member + self.fixed
 
     def _step(self, information: Floats, target: Floats) -> Floats:
         """One Newton step in log τ."""
-        strength = self._strength()
+        strength = self.strength()
         covariance = np.linalg.inv(information + np.diag(strength))
         coef = covariance @ target
         weighted = self.member * strength

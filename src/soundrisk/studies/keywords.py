@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from soundrisk.errors import DataError
-from soundrisk.settings import Mends
+from soundrisk.settings import Mends, Roles
 from soundrisk.text import tidy
 
 Names = str | Iterable[str] | None
@@ -27,6 +27,21 @@ def texts(given: Any) -> list[str]:
     return (
         [tidy(item) for item in given] if isinstance(given, Iterable) and not isinstance(given, str) else [tidy(given)]
     )
+
+
+def as_roles(keywords: Mapping[str, Any]) -> Roles:
+    """From those of a job's keywords that name columns."""
+    names = {
+        name: tidy(it)
+        for name in ("outcome", "event", "time", "site", "id", "image")
+        if (it := keywords.get(name)) is not None
+    }
+    lists = {
+        name: texts(keywords.get(name)) for name in ("competing", "predictors", "exclude", "categorical", "subgroup")
+    }
+    rest = {"horizon": as_horizons(keywords.get("horizon")), "ids_within_site": bool(keywords.get("ids_within_site"))}
+    given: dict[str, Any] = {**names, **lists, **rest}
+    return Roles(**given)
 
 
 def as_mends(missing: Values, keep: Values, recode: Values) -> Mends:

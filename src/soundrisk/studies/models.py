@@ -46,7 +46,7 @@ class Model:
     estimator: Any
     folds: int = KINDS["linear"].folds
     resamples: int = 0
-    asked: bool = True  # and not added to stand beside a robust one
+    spec: str | None = None  # what asks for it on the command line. None if it was added beside a robust one
 
 
 def resolve(models: Any, *, timed: bool) -> list[Model]:
@@ -72,14 +72,15 @@ def resolve(models: Any, *, timed: bool) -> list[Model]:
         if not timed and not hasattr(estimator, "predict_proba"):
             raise DataError(f"Model '{name}' has no predict_proba, so it gives no risks. Pass a classifier that has.")
         if isinstance(estimator, RiskModel):
-            resolved.append(Model(name, estimator, KINDS[estimator.KIND].folds, KINDS[estimator.KIND].resamples))
+            kind = KINDS[estimator.KIND]
+            resolved.append(Model(name, estimator, kind.folds, kind.resamples, _name(model)))
         else:
-            resolved.append(Model(name, _prepared(estimator)))
+            resolved.append(Model(name, _prepared(estimator), spec=_name(model)))
     for robust in [it for it in resolved if _is_robust(it.estimator)]:
         plain = clone(robust.estimator).set_params(objective="erm", penalty="auto", training="auto")
         if not any(str(it.estimator.get_params()) == str(plain.get_params()) for it in resolved):
             name = distinct([*(it.name for it in resolved), _name(plain)])[-1]
-            resolved.append(replace(robust, name=name, estimator=plain, asked=False))
+            resolved.append(replace(robust, name=name, estimator=plain, spec=None))
     return resolved
 
 
@@ -125,7 +126,7 @@ def _name(model: Any) -> str:
 def _setting(key: str, value: Any) -> str:
     if key in _VERBATIM:
         return f"{key}={type(value).__name__ if callable(value) else value}"
-    return f"{key}={value}".lower()
+    return f"{key}={np.asarray(value).tolist()}".lower()
 
 
 def _from_spec(spec: str, timed: bool) -> Any:

@@ -2,36 +2,54 @@
 
 import platform
 import shlex
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
 
 from soundrisk.analyses.findings import Findings, all_notices
-from soundrisk.settings import Mends, Reading, Roles, as_options, given
+from soundrisk.settings import Mends, Reading, Roles, as_options, as_pairs, given
+from soundrisk.studies.keywords import as_mends, as_roles
 
 PACKAGES = ("soundrisk", "numpy", "scipy", "pandas", "scikit-learn", "matplotlib")
 
 
 @dataclass(frozen=True)
 class Request:
-    """The settings of one study."""
+    """The settings of one job. `more` holds its other keywords, where they differ from their defaults."""
 
+    job: str
+    data: Path | None
     roles: Roles
     mends: Mends
     reading: Reading
-    models: list[str]
-    bootstrap: int | None
-    seed: int
-    saliency: int
+    more: dict[str, Any]
 
-    def command(self, data: str) -> str:
-        """The command line that asks for the same."""
-        pairs = [*given(self.roles), *given(self.mends), *given(self.reading)]
-        pairs += [("model", name) for name in self.models if self.models != [self.roles.default_model]]
-        pairs += [("bootstrap", self.bootstrap)] * (self.bootstrap is not None)
-        pairs += [(name, value) for name in ("saliency", "seed") if (value := getattr(self, name))]
-        return f"soundrisk study {shlex.quote(data)} {as_options(pairs)}"
+    @classmethod
+    def of(cls, job: Callable[..., Any], keywords: dict[str, Any]) -> Self:
+        """From the job's own arguments."""
+        data, mends = keywords["data"], as_mends(*(keywords[it] for it in ("missing", "keep", "recode")))
+        path = Path(data).expanduser().absolute() if isinstance(data, str | PathLike) else None
+        return cls(
+            job.__name__, path, as_roles(keywords), mends, Reading.of(keywords["reading"], job.__annotations__), {}
+        )
+
+    def adding(self, **more: Any) -> Self:
+        return replace(self, more=self.more | {name: it for name, it in more.items() if it is not None})
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that ask for the same again."""
+        return ({"data": str(self.data)} if self.data else {}) | given(self.roles, self.mends, self.reading) | self.more
+
+    @property
+    def command(self) -> str:
+        """The same as a command line, without the folders of this machine."""
+        own = {name: Path(it).name if name in ("data", "saved") else it for name, it in self.keywords.items()}
+        return f"soundrisk {self.job} {shlex.quote(own.pop('data', 'DATA'))} {as_options(as_pairs(own))}"
 
 
 def record(views: list[Findings], request: Request) -> dict[str, Any]:
@@ -40,16 +58,15 @@ def record(views: list[Findings], request: Request) -> dict[str, Any]:
     cohort, table = findings.cohort, findings.cohort.table
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": request.command(table.name if table.file_digest else "DATA"),
+        "command": request.command,
         "settings": {
             **asdict(request.roles),
             **asdict(request.mends),
             **asdict(request.reading),
-            "model": request.models,
-            "saliency": request.saliency,
+            "model": [model.name for model in findings.models],
             "bootstrap": {model.name: model.bootstrap.asked if model.bootstrap else 0 for model in findings.models},
         },
-        "seed": request.seed,
+        "seed": request.more.get("seed", 0),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
         | ({"torch": version("torch")} if any(it.held_out.learning for it in findings.models) else {}),
         "data": {"name": table.name, "sha256": table.digest(), "rows": len(table.frame), "read_as": table.facts},

@@ -15,6 +15,7 @@ from soundrisk.analyses.verdict import Verdict, verdict
 from soundrisk.estimators import RiskModel
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
 from soundrisk.report.summary import summary
+from soundrisk.studies import config
 from soundrisk.studies.prediction import risk_table
 from soundrisk.studies.provenance import Request, record
 from soundrisk.validation import metrics_table
@@ -27,25 +28,26 @@ _ALWAYS = (
     "metrics.csv",
     "predictions.csv",
     MANIFEST,
+    config.NAME,
     f"model/{store.DESCRIPTION}",
     f"model/{store.WEIGHTS}",
 )
 
 
-def check_folder(folder: Path) -> None:
+def check_folder(folder: Path, job: str = "study") -> None:
     """Refuse now, before the work, a folder that `Study.save` would refuse."""
-    own_files(folder, _ALWAYS)
+    own_files(folder, _ALWAYS if job == "study" else _ALWAYS[:-2], job)
 
 
 class Study:
-    """What `soundrisk.study` returns. It prints as a short summary, and shows as the report in a notebook."""
+    """What `study` and `validate` return. It prints as a short summary, and shows as the report in a notebook."""
 
     def __init__(self, views: list[Findings], request: Request) -> None:
         self._views, self._findings, self._request = views, views[0], request
 
     @property
     def model(self) -> Any:
-        """The first model, fitted on every row. It reads raw columns as the study did."""
+        """The first model, fitted on every row, or from `validate` any saved one. It takes raw columns."""
         return self._findings.fitted
 
     @cached_property
@@ -97,9 +99,11 @@ class Study:
             "predictions.csv": csv_bytes(self.predictions),
             **{f"figures/{name}.svg": svg.encode() for name, svg in self._page.charts.items()},
         }
-        if isinstance(self.model, RiskModel):
+        request = self._request
+        contents[config.NAME] = config.written(request.job, request.keywords, self._record["data"]["sha256"], folder)
+        if isinstance(self.model, RiskModel) and not self._findings.external:
             contents |= {f"model/{name}": content for name, content in store.model_files(self.model).items()}
-        write_results(folder, contents, self._record | self._extras.exact)
+        write_results(folder, contents, self._record | self._extras.exact, request.job)
         return folder / "report.html"
 
     @cached_property
@@ -108,7 +112,7 @@ class Study:
 
     @cached_property
     def _extras(self) -> Extras:
-        return Extras.of(self._views, self._request.saliency)
+        return Extras.of(self._views, self._request.more.get("saliency", 0))
 
     @cached_property
     def _page(self) -> "Page":

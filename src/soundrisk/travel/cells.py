@@ -4,8 +4,8 @@ import numpy as np
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design.hazards import LINKS
+from soundrisk.endpoint import FEWEST_EVENTS
 
-FEWEST_EVENTS = 5  # and non-events, for a site to count by itself
 MOST_SITES = 50
 
 

@@ -7,14 +7,13 @@ from typing import Literal
 import numpy as np
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.endpoint import Endpoint
+from soundrisk.endpoint import FEWEST_EVENTS, Endpoint
 from soundrisk.estimate import IDENTITY, LOG, LOGIT, Estimate
 from soundrisk.metrics.over_time import Curves
 from soundrisk.pooling import pool
 from soundrisk.validation.figures import FEW_SITES, Figure
 from soundrisk.validation.one_stage import one_stage
 
-FEWEST_EVENTS = 5  # and non-events, for a site's own AUC, slope and CITL
 FEWEST_SITES = 3
 UNPOOLED_SHARE = 0.10  # of the patients; past it, leaving small sites out would bias the result
 SCALES = {"concordance": LOGIT, "auc": LOGIT, "slope": IDENTITY, "citl": IDENTITY, "oe": LOG}

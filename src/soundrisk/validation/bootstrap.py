@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from soundrisk.estimate import Estimate, standard_error
 from soundrisk.metrics.accuracy import squared_errors, surprises
 from soundrisk.metrics.calibrating import recalibration
 from soundrisk.metrics.ranking import ranks, weighted_auc
-from soundrisk.progress import bar
-from soundrisk.refitting import Refitter
 from soundrisk.validation.figures import Figure
+from soundrisk.validation.tasks import Refitted, Shared
+from soundrisk.workers import Workers
 
 _METRICS: dict[str, Callable[..., Estimate]] = {
     "auc": metrics.auc,
@@ -43,30 +44,34 @@ class Bootstrap:
             yield from group.values()
 
 
-def bootstrap(
-    refit: Refitter, cohort: Cohort, resamples: int, *, seed: int, label: str, show_progress: bool
-) -> list[Bootstrap]:
+def bootstrap(workers: Workers, model: Refitted, cohort: Cohort, resamples: int, seed: int) -> list[Bootstrap]:
     """Resample patients, redo every step of the fit, and score it on resample and cohort, at each endpoint."""
-    rows, times = len(cohort.y), np.array(cohort.horizons) if cohort.horizons else None
-
-    def risks(train: Ints, counts: Floats) -> tuple[Floats, Any]:
-        found = refit(train, counts, slice(None), warm=True, times=times)
-        return found.risk.reshape(rows, -1).T.copy(), found.equation
-
-    fitted, gains, equations = risks(np.arange(rows), np.ones(rows))[0], [], []
-    for resample in bar(range(resamples), f"{label}: bootstrap", show_progress):
-        counts = _draw(cohort, np.random.default_rng([seed, 1, resample]))
-        drawn = np.flatnonzero(counts > 0)
-        try:
-            found, equation = risks(drawn, counts[drawn])
-        except FitError:
-            continue
-        gains.append([_gains(truth, risk, counts, drawn) for truth, risk in zip(cohort.endpoints, found, strict=True)])
-        equations += [equation] * (equation is not None)
+    task, label = partial(_task, model, seed), f"{model.name}: bootstrap"
+    whole, *drawn = workers.map(task, 1 + resamples, label, model.identity("bootstrap"))
+    if whole is None:
+        return [Bootstrap(resamples, 0, {}, {}, {}, [])] * len(cohort.endpoints)
+    gains, equations = [it[0] for it in drawn if it], [it[1] for it in drawn if it and it[1] is not None]
     return [
-        Bootstrap(resamples, len(gains), *_corrected(truth, fitted[at], [it[at] for it in gains], resamples), equations)
+        Bootstrap(resamples, len(gains), *_corrected(truth, whole[at], [it[at] for it in gains], resamples), equations)
         for at, truth in enumerate(cohort.endpoints)
     ]
+
+
+def _task(model: Refitted, seed: int, shared: Shared, number: int) -> Any:
+    """Task 0 gives the risks of the fit to all rows, and any other a resample's gains and equation. None is no fit."""
+    cohort = shared.cohort
+    counts = _draw(cohort, np.random.default_rng([seed, 1, number - 1])) if number else np.ones(len(cohort.y))
+    drawn, times = np.flatnonzero(counts > 0), np.array(cohort.horizons) if cohort.horizons else None
+    try:
+        found = shared.refitter(model)(drawn, counts[drawn], slice(None), warm=True, times=times)
+    except FitError:
+        return None
+    risks = found.risk.reshape(len(counts), -1).T.copy()
+    if not number:
+        return risks
+    return [
+        _gains(truth, risk, counts, drawn) for truth, risk in zip(cohort.endpoints, risks, strict=True)
+    ], found.equation
 
 
 def _corrected(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from math import isnan, nan
+from math import erfc, isnan, nan
 from typing import Any, Self
 
 import pandas as pd
@@ -59,6 +59,11 @@ class Figure:
         }
         caveat = "; too few sites for an informative prediction interval" * (pooled.sites <= FEW_SITES)
         return replace(self, **values, tau=pooled.tau, sites=pooled.sites, note=note + caveat)
+
+    @property
+    def p(self) -> float:
+        """For a difference: of the two-sided test that it is 0."""
+        return erfc(abs(self.estimate) / self.se / 2**0.5) if self.se > 0 else nan
 
     @property
     def known(self) -> bool:

@@ -15,7 +15,7 @@ PATIENT_FOLDS = 10
 class Folds:
     """Each row's fold. A fold is a site, a group of whole sites, or (internal validation) a share of the patients."""
 
-    kind: Literal["site", "sites", "patients"]
+    kind: Literal["site", "sites", "patients", "none"]
     names: list[str]
     of_row: Ints
     patient: Ints | None
@@ -25,6 +25,11 @@ class Folds:
         held = self.of_row == fold
         barred = held if self.patient is None else np.isin(self.patient, self.patient[held])
         return np.flatnonzero(~barred), np.flatnonzero(held)
+
+
+def no_folds(cohort: Cohort) -> Folds:
+    """For a model that was made elsewhere, to which every row is new."""
+    return Folds("none", [], np.zeros(len(cohort.y), np.intp), cohort.patient)
 
 
 def make_folds(cohort: Cohort, *, most: int, seed: int) -> Folds:

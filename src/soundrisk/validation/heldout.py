@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import Endpoint
 from soundrisk.errors import FitError
 from soundrisk.metrics.over_time import Curves
-from soundrisk.progress import bar
-from soundrisk.refitting import Learning, Refitter, Robustness
+from soundrisk.refitting import Learning, Robustness
 from soundrisk.validation.folds import Folds
+from soundrisk.validation.tasks import Refitted
+from soundrisk.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,13 @@ class HeldOut:
 
     risk: Floats  # for a time-to-event outcome, a column for each of the times
     times: Floats | None
-    failed: dict[int, str]  # the reason, by fold
-    unseen: dict[str, int]  # rows predicted as the commonest level, by column
-    constant: dict[str, list[int]]  # the folds that a column dropped out of
-    separated: dict[int, Any]  # by fold, where maximum likelihood had to be stopped
+    failed: dict[int, str] = field(default_factory=dict)  # the reason, by fold
+    unseen: dict[str, int] = field(default_factory=dict)  # rows predicted as the commonest level, by column
+    constant: dict[str, list[int]] = field(default_factory=dict)  # the folds that a column dropped out of
+    separated: dict[int, Any] = field(default_factory=dict)  # by fold, where maximum likelihood had to be stopped
     learning: dict[int, Learning] = field(default_factory=dict)  # by fold, of a network
     robustness: dict[int, Robustness] = field(default_factory=dict)
+    borrowed: bool = False  # whether the curves' shape is the cohort's own, since only their ends were given
 
     def at(self, truth: Endpoint) -> Floats:
         """The risks that are judged against this endpoint."""
@@ -46,8 +49,10 @@ def curve_times(horizons: list[float]) -> Floats | None:
     return np.union1d(horizons, horizons[-1] * np.linspace(0, 1, 25) ** 1.5) if horizons else None
 
 
-def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, label: str, show_progress: bool) -> HeldOut:
+def hold_out(workers: Workers, model: Refitted, folds: Folds, times: Floats | None = None) -> HeldOut:
     """Fit and predict every fold. One that cannot be fitted is recorded, and the others go on."""
+    task, label = partial(model.fold, times=times), model.name
+    results = workers.map(task, len(folds.names), f"{label}: folds", model.identity("folds"))
     risk = np.full((len(folds.of_row), *(() if times is None else times.shape)), np.nan)
     failed: dict[int, str] = {}
     separated: dict[int, Any] = {}
@@ -55,19 +60,11 @@ def hold_out(refit: Refitter, folds: Folds, times: Floats | None = None, *, labe
     robustness: dict[int, Robustness] = {}
     unseen: Counter[str] = Counter()
     constant: dict[str, list[int]] = {}
-    for fold in bar(range(len(folds.names)), f"{label}: folds", show_progress):
-        train, held = folds.split(fold)
-        if not train.size:
-            failed[fold] = (
-                "Every other row has a held-out patient's ID. If each site numbers its own, add --ids-within-site."
-            )
+    for fold, found in enumerate(results):
+        if isinstance(found, str):
+            failed[fold] = found
             continue
-        try:
-            found = refit(train, np.ones(len(train)), held, times=times)
-        except FitError as error:
-            failed[fold] = error.brief
-            continue
-        risk[held] = found.risk
+        risk[folds.of_row == fold] = found.risk
         unseen.update(found.unseen)
         if found.separated:
             separated[fold] = found.separated

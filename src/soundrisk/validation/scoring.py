@@ -9,12 +9,12 @@ import pandas as pd
 from soundrisk import metrics, outcomes
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
-from soundrisk.endpoint import ByHorizon, Endpoint
+from soundrisk.endpoint import FEWEST_EVENTS, ByHorizon, Endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import LOGIT, Estimate
 from soundrisk.metrics.calibrating import recalibration
 from soundrisk.metrics.cox import cox_slope
-from soundrisk.validation.across import FEWEST_EVENTS, Across, across_sites, too_few
+from soundrisk.validation.across import Across, across_sites, too_few
 from soundrisk.validation.figures import Figure
 from soundrisk.validation.heldout import HeldOut
 from soundrisk.validation.worst import group_accuracies, worst
@@ -49,7 +49,7 @@ class Scores:
     def headline(self) -> list[Figure]:
         """The ranking, slope and O:E to quote. Two sites have only their own slope and O:E: errors could cancel."""
         if not self.sites:
-            return [self.ranking, self.overall["slope_within_fold"], self.overall["oe"]]
+            return [self.ranking, self.overall.get("slope_within_fold", self.overall["slope"]), self.overall["oe"]]
         return [self.ranking, *(self.across.figures[metric] for metric in ("slope", "oe") if self.across.figures)]
 
     def __iter__(self) -> Iterator[Figure]:
@@ -84,11 +84,12 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
     if isinstance(truth, ByHorizon) and curves:
         test = metrics.gnd_test(truth, risk, horizon=truth.horizon)
         found["uno"] = metrics.concordance(truth.followup, risk, horizon=truth.horizon, kind="uno")
-        found["integrated_brier"] = metrics.integrated_brier(truth.followup, curves.risk, curves.times)
+        if not held_out.borrowed:
+            found["integrated_brier"] = metrics.integrated_brier(truth.followup, curves.risk, curves.times)
         found["gnd_p"] = Estimate(test.p, reason=test.reason or f"chi-square {test.chi2:.2f} on {test.df} df")
     by_site = cohort.rows_by_site()
     if cohort.site is None or len(by_site) < 2:
-        found |= _within_folds(truth, risk, fold[rows])
+        found |= _within_folds(truth, risk, fold[rows]) if fold.any() else {}
         return Scores(Figure.each("overall", "", truth, found), {}, Across("internal"))
     site = cohort.site.codes[rows].astype(np.intp)
     within = _ranking_within(truth, risk, site)
@@ -177,4 +178,5 @@ def differences(
     truth = truth if both.all() else truth[both]
     names = names or [name for name in ("concordance", "auc", "brier", "log_loss") if name in _metrics(truth)]
     found = {name: metrics.compare(truth, risk[both], other[both], metric=name) for name in names}
-    return Figure.each("difference", other_name, truth, found, f"this model less '{other_name}', paired")
+    figures = Figure.each("difference", other_name, truth, found, f"this model less '{other_name}', paired")
+    return {name: replace(it, note=f"{it.note}; p {it.p:.3g}") if it.se > 0 else it for name, it in figures.items()}

@@ -23,13 +23,13 @@ _BADNESS: dict[str, Callable[[float], float]] = {
 }
 
 
-def worst(groups: Mapping[str, Mapping[str, Figure]]) -> dict[str, Figure]:
+def worst(groups: Mapping[str, Mapping[str, Figure]], scope: str = "worst") -> dict[str, Figure]:
     """By metric, among these sites or subgroups. It takes two."""
     found = {}
     for metric, badness in _BADNESS.items():
         known = [own[metric] for own in groups.values() if metric in own and own[metric].known]
         if len(known) > 1:
-            found[metric] = replace(known[int(np.argmax([badness(it.estimate) for it in known]))], scope="worst")
+            found[metric] = replace(known[int(np.argmax([badness(it.estimate) for it in known]))], scope=scope)
     return found
 
 
