@@ -89,11 +89,15 @@ class Binomial:
             coef, value, lambda: (self.products.backward(self.residual(eta, risk)), self._information(eta, precision))
         )
 
-    def parts(self, coef: Floats) -> tuple[Floats, Any, Floats, Floats]:
-        """The linear predictor, the log-likelihood, the risks, and each patient's weight in the information."""
+    def predictor(self, coef: Floats) -> Floats:
         eta = self.products.forward(coef)
         if self.offset is not None:
             eta += self.offset
+        return eta
+
+    def parts(self, coef: Floats) -> tuple[Floats, Any, Floats, Floats]:
+        """The linear predictor, the log-likelihood, the risks, and each patient's weight in the information."""
+        eta = self.predictor(coef)
         risk, precision, softplus = logistic_parts(eta)
         precision *= self.weight
         return eta, eta @ self.events - softplus @ self.weight, risk, precision

@@ -9,7 +9,7 @@ from soundrisk.solver.binomial import Binomial
 
 
 class Cloglog(Binomial):
-    """The risk is 1 − exp(−exp(eta)). It takes no offset."""
+    """The risk is 1 − exp(−exp(eta))."""
 
     canonical = False
 
@@ -22,7 +22,7 @@ class Cloglog(Binomial):
         return np.exp(np.clip(eta, -200, 200))
 
     def parts(self, coef: Floats) -> tuple[Floats, Any, Floats, Floats]:
-        eta = self.products.forward(coef)
+        eta = self.predictor(coef)
         hazard = self.hazard(eta)
         risk = -np.expm1(-hazard)
         some = np.flatnonzero(self.y)
