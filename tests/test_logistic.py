@@ -50,7 +50,7 @@ def test_ridge_is_scikit_learn_s_at_the_chosen_penalty_and_that_maximises_the_ev
     model = LogisticRisk(splines=False).fit(X, y)
 
     def posterior(penalty):
-        peer = LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-12).fit(standard, y)
+        peer = LogisticRegression(alpha=penalty, solver="newton-cholesky", tol=1e-12).fit(standard, y)
         risk, design = peer.predict_proba(standard)[:, 1], np.column_stack([np.ones(400), standard])
         curvature = design.T * risk * (1 - risk) @ design + np.diag([0, *[penalty] * 6])
         fit = np.log(np.where(y, risk, 1 - risk)).sum() - penalty * (peer.coef_**2).sum() / 2

@@ -113,7 +113,7 @@ def test_a_network_of_format_2_still_opens(folder):
     ],
 )
 def test_without_torch_a_command_says_in_one_line_how_to_get_it(arguments, tmp_path):
-    code = "import sys, sklearn.base; sys.modules['torch'] = None; from soundrisk.cli import main; main()"
+    code = "import sys, sklearn.model_selection; sys.modules['torch'] = None; from soundrisk.cli import main; main()"
     run = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, cwd=tmp_path)
     assert run.stderr == "Error: Networks need torch. In soundrisk's folder, run: pip install '.[deep]'\n"
 

@@ -111,14 +111,14 @@ def test_a_saved_model_reads_raw_columns_as_the_study_did(results, heart_study, 
     assert command("predict", results / "model", HEART, "--out", tmp_path / "risks.csv")[0] == 0
     written = pd.read_csv(tmp_path / "risks.csv")
     assert written.risk.to_numpy() == pytest.approx(expected, abs=1e-9)
-    assert written.drop(columns="risk").equals(pd.read_csv(results / "predictions.csv").drop(columns="risk"))
+    assert written.loc[:, :"horizon"].equals(pd.read_csv(results / "predictions.csv").drop(columns="risk"))
 
 
 def test_predict_takes_one_patient_in_another_spelling_and_order(results, tmp_path):
     patient = pd.read_csv(HEART).drop(columns=["id", "hospital", "num", "disease"])[:1]
     (tmp_path / "new.csv").write_text(patient[patient.columns[::-1]].to_csv(sep=";", decimal=",", index=False).upper())
     found = soundrisk.predict(results, tmp_path / "new.csv")
-    assert list(found) == ["row", "model", "horizon", "risk"]
+    assert list(found) == ["row", "model", "horizon", "risk", "low", "high", "outside_range"]
     assert found.risk[0] == pytest.approx(soundrisk.load(results).predict_proba(patient)[0, 1])
 
 

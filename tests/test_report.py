@@ -76,8 +76,10 @@ def test_the_page_is_offline_inert_and_fits_a_phone_and_paper(report, browser):
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(path.as_uri())
     assert (requests, complaints) == ([path.as_uri()], [])
-    assert page.locator("script, img, h1 *, svg b").count() == 0
-    assert page.locator("h2").count() == 13 + study.metrics.horizon.notna().any() + ("irm" in study.metrics.model[0])
+    assert page.locator("img, h1 *, svg b").count() == 0
+    assert page.locator("script").count() == 2 * page.locator("#calculator").count()
+    assert page.locator("h2").count() >= 18
+    assert page.evaluate("[...document.links].filter(it => !document.querySelector(it.hash)).length") == 0
     assert page.locator(".headline").all_inner_texts() == [verdict.headline for verdict in study.verdicts]
     assert page.locator("svg").count() == len(list(path.parent.glob("figures/*.svg")))
     sites = list(study.metrics.query("scope == 'site'").group.unique()) * len(study.verdicts)

@@ -202,8 +202,8 @@ def test_each_site_s_effect_is_that_of_a_regression_there(tmp_path):
     terms = {it["name"]: it for it in json.loads((tmp_path / "study.json").read_text())["effects_by_site"]}
     assert [name for name, it in terms.items() if it["shortcut"]] == ["marker"]
     for site, own in table.groupby("site"):
-        fit = Logit(own.y, add_constant(own[X])).fit(disp=0)
-        for name, column in ("marker", "marker"), ("a, per SD", "a"):
+        for name, column, used in ("marker", "marker", X), ("a, per SD", "a", X[:-1]):  # once the marker is left out
+            fit = Logit(own.y, add_constant(own[used])).fit(disp=0)
             assert terms[name]["by_site"][str(site)][0] == pytest.approx(fit.params[column], rel=0.08)
             assert terms[name]["by_site"][str(site)][1] == pytest.approx(fit.bse[column], rel=0.25)
     assert not re.search(r"(are|is) invariant(?<!that an effect is invariant)", found._page.html)

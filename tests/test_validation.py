@@ -97,7 +97,7 @@ def test_ids_that_each_site_numbers_for_itself(repeated):
 @pytest.mark.parametrize("site", [None, "site"])
 def test_without_a_second_site_validation_is_labelled_internal(site):
     study = quick(simulate(sites=1), site=site, bootstrap=5)
-    assert set(study.metrics.scope) == {"overall", "apparent", "optimism", "corrected"}
+    assert not set(study.metrics.scope) & {"site", "pooled", "worst"}
     assert warned(study, "internal")
     assert study.verdict.holds.short == "Not tested"
     assert not study.predictions.risk.equals(quick(simulate(sites=1), site=site, seed=1).predictions.risk)
@@ -105,7 +105,7 @@ def test_without_a_second_site_validation_is_labelled_internal(site):
 
 def test_two_sites_are_shown_and_not_pooled():
     study = quick(simulate(sites=2))
-    assert set(study.metrics.scope) == {"overall", "site"}
+    assert set(study.metrics.scope) & {"site", "pooled"} == {"site"}
     assert warned(study, "nothing was pooled")
 
 

@@ -41,7 +41,7 @@ class Rule:
         """Whether some values are read as others."""
         return bool(self.recode or self.labels)
 
-    def extended(self, later: "Rule") -> "Rule":
+    def extended(self, later: Rule) -> Rule:
         """Both rules. Where they disagree, the later one wins."""
         keep = [value for value in self.keep if value not in later.missing]
         return Rule(

@@ -27,7 +27,7 @@ class Endpoint:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: Any) -> "Endpoint":
+    def __getitem__(self, rows: Any) -> Endpoint:
         return Endpoint(self.y[rows])
 
     @cached_property
@@ -69,7 +69,7 @@ class ByHorizon(Endpoint):
         if not followup.reaches(horizon):
             self.reason = f"not estimable: follow-up ends before {horizon:g}"
 
-    def __getitem__(self, rows: Any) -> "ByHorizon":
+    def __getitem__(self, rows: Any) -> ByHorizon:
         return ByHorizon(self.followup[rows], self.horizon, self.cause)
 
     @cached_property

@@ -21,7 +21,7 @@ class MissingExtra(ModuleNotFoundError):
     """An optional library is not installed. The message says how to get it."""
 
     @classmethod
-    def of(cls, needer: str, library: str, extra: str) -> "MissingExtra":
+    def of(cls, needer: str, library: str, extra: str) -> MissingExtra:
         return cls(f"{needer} {library}. In soundrisk's folder, run: pip install '.[{extra}]'", name=library)
 
 

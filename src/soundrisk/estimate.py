@@ -35,7 +35,7 @@ class Estimate:
         return cls(float(estimate), float(estimate - Z95 * se), float(estimate + Z95 * se), float(se))
 
     @classmethod
-    def on_scale(cls, estimate: float, se: float, scale: "Scale") -> Self:
+    def on_scale(cls, estimate: float, se: float, scale: Scale) -> Self:
         """With limits at 1.96 standard errors on another scale, which keeps them within the figure's range."""
         centre, reach = scale.forward(estimate), Z95 * se * scale.slope(estimate)
         return cls(float(estimate), float(scale.back(centre - reach)), float(scale.back(centre + reach)), float(se))

@@ -35,7 +35,7 @@ def listed_files(folder: Path, kind: str = "study") -> dict[str, str | None]:
     try:
         record = json.loads((folder / MANIFEST).read_bytes())
         return {MANIFEST: None, **record["files"]} if (record["program"], record["kind"]) == ("soundrisk", kind) else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         return {}
 
 

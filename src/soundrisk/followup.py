@@ -30,7 +30,7 @@ class Followup:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: Any) -> "Followup":
+    def __getitem__(self, rows: Any) -> Followup:
         return Followup(self.time[rows], self.cause[rows])
 
     @property
@@ -58,7 +58,7 @@ class Followup:
         place[order] = np.repeat(np.arange(len(edges) - 1), edges[1:] - edges[:-1])
         return ordered.take(edges[:-1]), place, rows - edges.astype(float)
 
-    def total(self, values: ArrayLike) -> Floats:
+    def total(self, values: np.ndarray) -> Floats:
         """The sum over the patients whose follow-up ends at each time."""
         return np.bincount(self.place, values, len(self.times)).astype(float, copy=False)
 
@@ -86,7 +86,7 @@ class Followup:
         """G, the same for censoring. At a shared time the events leave first."""
         return _products(1 - self.censored / np.maximum(self.at_risk - self.ended, 1))
 
-    def passed(self, horizon: ArrayLike) -> Any:
+    def passed(self, horizon: Any) -> Any:
         """How many of the times lie at or before the horizon."""
         return self.times.searchsorted(np.multiply(horizon, 1 + TIE), side="right")
 
@@ -120,7 +120,7 @@ class Followup:
         reached = (last[1] == passed) | (censored[last] == 0) | (self.times[last[1]] * (1 + TIE) >= horizon)
         return np.where(reached, risk, np.nan), np.where(reached, se, np.nan)
 
-    def reversed(self) -> "Followup":
+    def reversed(self) -> Followup:
         """With censoring as the event. At a shared time the real events still leave first."""
         return Followup(self.time * np.where(self.cause > 0, 1 - 10 * TIE, 1), (self.cause == 0).astype(np.intp))
 

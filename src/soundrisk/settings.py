@@ -36,7 +36,7 @@ class Reading:
     skip_rows: int = 0
 
     @classmethod
-    def of(cls, keywords: dict[str, Any], others: Iterable[str]) -> "Reading":
+    def of(cls, keywords: dict[str, Any], others: Iterable[str]) -> Reading:
         """From the keywords that a function did not take itself. `others` are those that it does take."""
         known = [entry.name for entry in fields(cls)]
         for keyword in keywords.keys() - known:

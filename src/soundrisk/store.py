@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from importlib import import_module
+from importlib.metadata import version
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,6 @@ import safetensors.numpy
 from safetensors import SafetensorError
 from sklearn.utils.validation import check_is_fitted
 
-import soundrisk
 from soundrisk.columns import Conventions, Rule
 from soundrisk.design import Categorical, Numeric
 from soundrisk.errors import DataError
@@ -22,20 +22,28 @@ from soundrisk.inputs import note_columns
 
 FORMAT = 2  # format 1 is the same, without networks
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-_ESTIMATORS = ("LogisticRisk", "LinearSurvival", "NeuralRisk", "NeuralSurvival")
+# Each estimator's package. They are imported by name, since only a network's needs torch.
+_HOMES = frozendict(
+    LogisticRisk="linear", LinearSurvival="linear", NeuralRisk="nn.estimators", NeuralSurvival="nn.estimators"
+)
 _PREDICTORS = {"numeric": Numeric, "categorical": Categorical}
+
+
+def estimator_named(name: str) -> Any:
+    """One of soundrisk's own classes."""
+    return getattr(import_module(f"soundrisk.{_HOMES[name]}"), name)
 
 
 def model_files(model: RiskModel) -> dict[str, bytes]:
     """The files of a saved model."""
     name = type(model).__name__
-    if name not in _ESTIMATORS or type(model) is not getattr(soundrisk, name):
+    if name not in _HOMES or type(model) is not estimator_named(name):
         raise DataError(f"Only soundrisk's own estimators can be saved, and not a {name}.")
     check_is_fitted(model, "conventions_")
     own, arrays = _saving(model).describe(model)
     description: dict[str, Any] = {
         "format": FORMAT,
-        "written_by": f"soundrisk {soundrisk.__version__}",
+        "written_by": f"soundrisk {version('soundrisk')}",
         "estimator": name,
         "settings": {name: _plain(value) for name, value in model.get_params().items()},
         "named_columns": hasattr(model, "feature_names_in_"),
@@ -102,9 +110,9 @@ def _digest(description: dict[str, Any], weights: bytes) -> str:
 
 
 def _rebuild(description: dict[str, Any], weights: dict[str, np.ndarray]) -> Any:
-    if description["estimator"] not in _ESTIMATORS:
+    if description["estimator"] not in _HOMES:
         raise ValueError("it names no estimator of soundrisk's")
-    model = getattr(soundrisk, description["estimator"])(**description["settings"])
+    model = estimator_named(description["estimator"])(**description["settings"])
     predictors = [_PREDICTORS[part.pop("kind")](**part) for part in description["predictors"]]
     _saving(model).restore(model, predictors, description, weights)
     if isinstance(model, SurvivalModel):

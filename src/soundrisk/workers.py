@@ -17,6 +17,7 @@ from uuid import uuid4
 
 import joblib
 from threadpoolctl import ThreadpoolController
+lazy from distributed import Client
 
 from soundrisk import cache
 from soundrisk.errors import DataError, MissingExtra
@@ -26,7 +27,7 @@ SECONDS = 3  # of work that an interruption may cost
 MOST_JOBS = 1_024
 _ONE_AT_A_TIME = threading.RLock()  # a worker's threads would share torch's random numbers
 
-Task = Callable[[Any, int], Any]  # of what all tasks share, and of its own number
+type Task = Callable[[Any, int], Any]  # of what all tasks share, and of its own number
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,6 @@ def _libraries() -> ThreadpoolController:
 
 
 def _client(scheduler: str) -> Any:
-    from distributed import Client
-
     try:
         return Client(scheduler, timeout=20)
     except (OSError, ValueError) as error:

@@ -79,7 +79,7 @@ def explain(findings: Findings) -> Explained | None:
         return Explained(None, entries, None, np.nan, [], np.empty(0))
     drawn = isinstance(model, LinearModel) or len(predictors) <= MOST_NETWORK_COLUMNS
     grids: list[Any] = [_grid(cohort, predictor) if drawn and predictor.terms else [] for predictor in predictors]
-    asked = list(map(_asked, predictors, grids))
+    asked = list(map(_asked, predictors, grids, strict=True))
     if isinstance(model, LinearModel):
         bootstrap, (intercept, slopes) = findings.first.bootstrap, (model.equation_.intercept, model.equation_.slopes)
         resampled = bootstrap.equations if bootstrap and bootstrap.used >= FEWEST_RESAMPLES else []

@@ -12,7 +12,7 @@ from soundrisk.validation import Figure, Scores
 TOLERANCE = 1.25  # an O:E or a slope within this factor of 1 is close enough
 AUC_TOLERANCE = 0.05
 
-Site = Mapping[str, Figure]
+type Site = Mapping[str, Figure]
 
 
 def site_faults(scores: Scores, inflation: Mapping[str, float], *, external: bool = False) -> dict[str, str]:

@@ -110,7 +110,7 @@ class _Describer:
         return Line(label, nested, cells[0], tuple(cells[1:]) if self.groups > 1 else (), span)
 
     def shares(self, label: str, rows: Floats | Ints, sizes: Ints, nested: bool = False) -> Line:
-        cells = map(_share, (rows.sum(), *rows), (sizes.sum(), *sizes))
+        cells = map(_share, np.r_[rows.sum(), rows].tolist(), np.r_[sizes.sum(), sizes].tolist(), strict=True)
         return self.line(label, list(cells), rows / sizes, percent, nested)
 
     def moments(self, label: str, values: Floats) -> Line:
@@ -135,7 +135,7 @@ class _Describer:
         people = _people(self.cohort, cell, rows.size).reshape(rows.shape)
         rows, people = np.vstack([rows.sum(axis=0), rows]), np.vstack([_people(self.cohort, line, len(labels)), people])
         totals = np.array([len(line), *np.bincount(self.group)])
-        cells = np.array(list(map(_level_cells, rows, people, totals)))
+        cells = np.array(list(map(_level_cells, rows, people, totals, strict=True)))
         shares = rows[1:] / totals[1:, None]
         return [
             self.line(label, cells[:, at].tolist(), shares[:, at], percent, True) for at, label in enumerate(labels)

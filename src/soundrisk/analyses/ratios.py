@@ -157,7 +157,7 @@ def _lines(cohort: Cohort, recoded: _Recoded, found: pd.DataFrame) -> Iterator[R
     small = [it is not None and cohort.people_in(np.flatnonzero(it)) < SMALLEST_GROUP for _, _, it in recoded.lines]
     for (label, ending, members), term, few in zip(recoded.lines, found.itertuples(), small, strict=True):
         # Beside a small group, the other counts would give its own away.
-        rows, events = (nan, nan) if members is None or any(small) else (members.sum(), cohort.y[members].sum())
+        rows, events = (nan, nan) if members is None or any(small) else (float(members.sum()), cohort.y[members].sum())
         if ending is None:
             yield Ratio(label, rows=rows, events=events, note="reference")
         elif np.isnan(term.coef):

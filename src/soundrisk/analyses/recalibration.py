@@ -92,7 +92,7 @@ class Recalibration:
     @classmethod
     def fit(
         cls, link: str, linked: Floats, last: Sequence[Cells], prior: Mapping[str, Sequence[float]]
-    ) -> "Recalibration":
+    ) -> Recalibration:
         """The posterior mode under normal priors. `linked` is causes by bins by patients."""
         mean, sd = np.transpose([prior.get(name, (IDEAL[name], USUAL[name])) for name in IDEAL])
         found, errors, centre = [], [], linked.mean(axis=2)

@@ -15,7 +15,7 @@ from soundrisk.estimate import Z95
 from soundrisk.text import count
 from soundrisk.validation import Figure, Scores, differences
 
-Tone = Literal["good", "mixed", "bad"]
+type Tone = Literal["good", "mixed", "bad"]
 ROUNDING = 1e-5  # in the log-loss: a fit that learnt nothing is not exactly the event rate
 
 

@@ -1,4 +1,4 @@
-"""The command line: options in, messages out. Each command imports what it needs, so that --help is quick."""
+"""The command line: options in, messages out. The rest is imported lazily, so that --help is quick."""
 
 import argparse
 import gc
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from soundrisk.cli.commands import app
 from soundrisk.errors import DataWarning, MissingExtra, SoundriskError
+lazy from soundrisk.studies import config
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -37,6 +38,4 @@ def _with_config(words: list[str]) -> list[str]:
     finder.add_argument("--config", type=Path, nargs="?")
     if (path := finder.parse_known_args(words)[0].config) is None:
         return words
-    from soundrisk.studies import config
-
     return words + config.options(config.read(path.expanduser()), words)

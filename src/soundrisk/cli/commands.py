@@ -11,6 +11,11 @@ from soundrisk.cli.common import finish
 from soundrisk.cli.experiments import reproduce
 from soundrisk.errors import DataError
 from soundrisk.settings import Mends, Reading, Roles
+lazy from soundrisk import cache, sizing, studies
+lazy from soundrisk.demo import unpack
+lazy from soundrisk.studies import updating
+lazy from soundrisk.studies.config import read
+lazy from soundrisk.text import count
 
 app = App(
     name="soundrisk",
@@ -69,8 +74,6 @@ def study(
     out
         The folder for the results.
     """
-    from soundrisk import cache, studies
-
     studies.check_folder(out.expanduser())
     options = asdict(roles) | asdict(mends or Mends()) | asdict(reading or Reading())
     options |= {"model": model, "bootstrap": bootstrap, "saliency": saliency, "seed": seed}
@@ -79,8 +82,6 @@ def study(
 
 
 def _data(typed: Path | None, config: Path | None) -> Path:
-    from soundrisk.studies.config import read
-
     if not (found := typed or (config and read(config.expanduser()).get("data"))):
         raise DataError("Name the file of the cohort after the command, or as `data` in the --config file.")
     return Path(found)
@@ -110,9 +111,6 @@ def predict(
     horizon
         For a time-to-event model, the time by which the risk is wanted. Repeat it for several. Default: the study's.
     """
-    from soundrisk import studies
-    from soundrisk.text import count
-
     predictions = studies.predict(
         model, data, horizon=horizon, **asdict(mends or Mends()), **asdict(reading or Reading())
     )
@@ -151,8 +149,6 @@ def validate(
     out
         The folder for the results.
     """
-    from soundrisk import studies
-
     studies.check_folder(out.expanduser(), "validate")
     options = asdict(roles) | asdict(mends or Mends()) | asdict(reading or Reading())
     finish(studies.validate(_data(data, config), **options, risk=risk, saved=saved, percent=percent), out)
@@ -197,8 +193,6 @@ def update(
     id
         The column that identifies a patient.
     """
-    from soundrisk.studies import updating
-
     updating.check_folder(out.expanduser(), model.expanduser())
     options = {"event": event, "time": time, "competing": competing, "site": site, "id": id}
     options |= asdict(mends or Mends()) | asdict(reading or Reading())
@@ -238,8 +232,6 @@ def sample_size(
     auc
         Or, for a yes/no outcome, the AUC.
     """
-    from soundrisk import sizing
-
     outcome = {"prevalence": prevalence, "rate": rate, "follow_up": follow_up, "horizon": horizon}
     print(sizing.sample_size(parameters, **outcome, r2=r2, nagelkerke=nagelkerke, auc=auc))
 
@@ -253,8 +245,6 @@ def demo(*, out: Annotated[Path, Parameter(show_default=True)] = Path("soundrisk
     out
         The folder for the cohort and the results.
     """
-    from soundrisk.demo import unpack
-
     command = unpack(out.expanduser())
     print(f"soundrisk {shlex.join(command)}\n", flush=True)
     app(command)

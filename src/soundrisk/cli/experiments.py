@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from cyclopts.validators import Number
 
 from soundrisk.cli.common import finish
+lazy from soundrisk.reproduce import camelyon17, chexpert, colored_mnist, published, result, separation, survival_bias
 
 reproduce = App(name="reproduce", help="Run one of the published experiments behind the methods.", sort_key=6)
 
@@ -14,8 +15,8 @@ Seeds = Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=
 Epochs = Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=1000))]
 
 
-@reproduce.command
-def separation(
+@reproduce.command(name="separation")
+def run_separation(
     *,
     repeats: Annotated[int, Parameter(show_default=True, validator=Number(gte=1, lte=100_000))] = 50,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
@@ -32,15 +33,13 @@ def separation(
     out
         The folder for the results.
     """
-    from soundrisk.reproduce import result, separation
-
     result.check_folder(out.expanduser())
     found = separation.run(repeats, seed)
     finish(found, out)
 
 
-@reproduce.command
-def survival_bias(
+@reproduce.command(name="survival-bias")
+def run_survival_bias(
     *,
     data: list[Path] | None = None,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
@@ -58,15 +57,13 @@ def survival_bias(
     out
         The folder for the results.
     """
-    from soundrisk.reproduce import result, survival_bias
-
     result.check_folder(out.expanduser())
     found = survival_bias.run(data or [], seed)
     finish(found, out)
 
 
-@reproduce.command
-def colored_mnist(
+@reproduce.command(name="colored-mnist")
+def run_colored_mnist(
     *,
     data: Path | None = None,
     seeds: Seeds = 3,
@@ -83,15 +80,13 @@ def colored_mnist(
     out
         The folder for the results.
     """
-    from soundrisk.reproduce import colored_mnist, result
-
     result.check_folder(out.expanduser())
     found = colored_mnist.run(data and data.expanduser(), seeds)
     finish(found, out)
 
 
 @reproduce.command(name="camelyon17")
-def camelyon17(
+def run_camelyon17(
     *,
     data: Path,
     seeds: Seeds = 1,
@@ -111,14 +106,12 @@ def camelyon17(
     out
         The folder for the results.
     """
-    from soundrisk.reproduce import camelyon17, published, result
-
     result.check_folder(out.expanduser())
     finish(camelyon17.run(data.expanduser(), published.Effort(seeds, epochs)), out)
 
 
-@reproduce.command
-def chexpert(
+@reproduce.command(name="chexpert")
+def run_chexpert(
     *,
     data: Path,
     seeds: Seeds = 1,
@@ -141,7 +134,5 @@ def chexpert(
     out
         The folder for the results.
     """
-    from soundrisk.reproduce import chexpert, published, result
-
     result.check_folder(out.expanduser())
     finish(chexpert.run(data.expanduser(), published.Effort(seeds, epochs), by_image=by_image), out)

@@ -59,11 +59,11 @@ def _suspects(values: Floats, rule: Rule) -> dict[float, str]:
             if level_key(code) in kept:
                 continue
             if (detached and spike) or (code not in (0, 9) and gap > others[-1] - others[0] and detached):
-                suspects[code] = "sure"
+                suspects[float(code)] = "sure"
             elif lone_negative:
-                suspects[code] = "sure" if code < -1 or (spike and len(others) > 10) else "adjacent"
+                suspects[float(code)] = "sure" if code < -1 or (spike and len(others) > 10) else "adjacent"
             elif detached and (sizes[index] >= _SPIKE or gap > (others[-1] - others[0]) / 2):
-                suspects[code] = "rare"
+                suspects[float(code)] = "rare"
     return suspects
 
 

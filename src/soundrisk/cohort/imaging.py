@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from soundrisk.arrays import Flags, Floats, Ints
 from soundrisk.cohort import screens
@@ -44,9 +46,6 @@ def read_images(
     image = pd.factorize(files.cached(how.side or files.usual_side(np.arange(len(rows)))).prints)[0]
     if not (repeated := np.flatnonzero(pd.Series(image).duplicated())).size:
         return files, patient, []
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     patient = np.arange(len(rows)) if patient is None else patient
     first = np.unique(image, return_index=True)[1][image]
     links = coo_array((np.ones(len(rows)), (patient, patient[first])), shape=(patient.max() + 1,) * 2)

@@ -7,7 +7,7 @@ from soundrisk.errors import DataError
 from soundrisk.settings import as_options
 from soundrisk.text import count
 
-Options = Sequence[tuple[str, str | bool]]
+type Options = Sequence[tuple[str, str | bool]]
 
 
 @dataclass(frozen=True)

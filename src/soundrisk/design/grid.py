@@ -15,7 +15,7 @@ HALVINGS = 4
 FEWEST_FIRST = 5  # events, in a first bin that comes of halving
 EXPOSURES = ("fraction", "count", "drop")
 
-Cells = tuple[Ints, Floats, Flags]  # from `Grid.last_cells`
+type Cells = tuple[Ints, Floats, Flags]  # from `Grid.last_cells`
 
 
 @dataclass(frozen=True, eq=False)

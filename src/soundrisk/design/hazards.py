@@ -28,7 +28,7 @@ class BinHazards:
     def risk(self, outputs: Floats, times: Floats, cause: int | None = 1) -> Floats:
         """A row for each patient. None is any cause. Past the grid the risk is NaN."""
         bins, share = self.grid.locate(times)
-        used, risk = slice(bins.max() + 1), np.empty((outputs.shape[-1], len(times)))
+        used, risk = slice(int(bins.max()) + 1), np.empty((outputs.shape[-1], len(times)))
         step = max(2**15 // (used.stop + len(times)), 64)
         for rows in (slice(start, start + step) for start in range(0, len(risk), step)):
             rates = LINKS[self.link].hazard(self.eta(outputs[..., rows], used))

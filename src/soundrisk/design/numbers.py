@@ -23,7 +23,7 @@ class NumbersDesign:
         width = max(2**16 // rows, 1)
         parts = [_standardise(matrix[start : start + width]) for start in range(1, len(matrix), width)]
         fill, low, high, centre, scale = np.hstack(parts)
-        self.predictors = list(map(Numeric, names, fill.tolist(), low.tolist(), high.tolist()))
+        self.predictors = list(map(Numeric, names, fill.tolist(), low.tolist(), high.tolist(), strict=True))
         self.filled: dict[str, float] = {}
         varies = low < high
         self.matrix = matrix if varies.all() else matrix[np.append(True, varies)]

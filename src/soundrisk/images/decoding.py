@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
+lazy import pydicom
 
 from soundrisk.errors import MissingExtra
 
@@ -42,8 +43,6 @@ def _is_dicom(path: str) -> bool:
 def _pydicom() -> Any:
     if find_spec("pydicom") is None:
         raise MissingExtra.of("DICOM files need", "pydicom", "images")
-    import pydicom
-
     return pydicom
 
 

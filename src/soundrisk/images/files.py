@@ -20,6 +20,7 @@ from soundrisk.images.planes import Planes, Stamp
 from soundrisk.images.stack import Stack, fingerprint
 from soundrisk.progress import bar
 from soundrisk.text import count
+lazy from soundrisk.images.decoding import decode, longer_side
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
 USUAL_SIDE = 224
@@ -60,8 +61,6 @@ class ImageFiles:
 
     def usual_side(self, rows: Ints) -> int:
         """The longest side among some of these images, rounded up to a multiple of 32, and at most 224."""
-        from soundrisk.images.decoding import longer_side
-
         sides = [1]
         for row in rows[:: len(rows) // 101 + 1]:
             with suppress(Exception):  # decoding names such a file, with all the others
@@ -126,13 +125,11 @@ class ImageFiles:
 
 def _decode_all(paths: list[str], side: int) -> list[tuple[np.ndarray, int] | str]:
     """Each file's planes and fingerprint, or what is wrong with it."""
-    from soundrisk.images.decoding import decode
-
     found: list[tuple[np.ndarray, int] | str] = []
     for path in paths:
         try:
             found.append((pixels := decode(path, side), fingerprint(pixels)))
-        except (MissingExtra, MemoryError):
+        except MissingExtra, MemoryError:
             raise
         except Exception as error:  # each format's library has its own errors for a damaged file
             unknown = type(error).__name__ == "UnidentifiedImageError"

@@ -10,7 +10,7 @@ import numpy as np
 from soundrisk import cache
 from soundrisk.images.stack import Stack
 
-Stamp = tuple[int, int]  # a file's size, and when it last changed
+type Stamp = tuple[int, int]  # a file's size, and when it last changed
 
 
 class Planes:

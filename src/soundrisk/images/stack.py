@@ -61,7 +61,7 @@ class Stack:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, rows: Ints | slice) -> "Stack":
+    def __getitem__(self, rows: Ints | slice) -> Stack:
         return Stack(self.planes, self.index[rows], None if self.known_prints is None else self.known_prints[rows])
 
     @property

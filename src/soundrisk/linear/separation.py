@@ -129,7 +129,7 @@ class Separation:
         }
         return pd.DataFrame(columns, index=pd.Index(self.terms, name="term"))
 
-    def condensed(self) -> "Separated":
+    def condensed(self) -> Separated:
         """What is worth keeping of a fold's separation, without its design."""
         return Separated(self.kind, self.rows, self.groups, self.unexplained)
 

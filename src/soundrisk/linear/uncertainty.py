@@ -42,7 +42,7 @@ class Uncertainty:
     causes: Sequence[Covariance]
     varying: Ints = field(default_factory=lambda: np.empty(0, np.intp))
 
-    def scaled(self, factors: Floats) -> "Uncertainty":
+    def scaled(self, factors: Floats) -> Uncertainty:
         return Uncertainty(
             [Covariance(it.root * by) for it, by in zip(self.causes, factors, strict=True)], self.varying
         )

@@ -37,7 +37,7 @@ class Pairs:
     held: Floats
     totals: Floats
 
-    def __add__(self, other: "Pairs") -> "Pairs":
+    def __add__(self, other: Pairs) -> Pairs:
         return Pairs(self.right + other.right, self.held + other.held, self.totals + other.totals)
 
     @property
@@ -176,7 +176,7 @@ def _curve_pairs(followup: Followup, curves: Curves, end: float, cause: int) -> 
     partners = np.searchsorted(key, key[cases], side="right")  # the first of each case's
     wins, draws = np.zeros((2, len(key)))  # draws count the wins too
     starts = np.union1d(np.flatnonzero(np.diff(interval, prepend=-1)), np.arange(0, len(cases), 64))
-    for some in map(slice, starts, [*starts[1:], len(cases)]):
+    for some in map(slice, starts, [*starts[1:], len(cases)], strict=True):
         lines, mixed = hazards[interval[some.start] :][:2], partners[some.stop - 1]
         for first in range(partners[some.start], len(key), 2048):
             others = slice(first, first + 2048)

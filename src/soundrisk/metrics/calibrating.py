@@ -110,4 +110,4 @@ def _fit(likelihood: Binomial, start: Floats, ci: bool) -> list[Estimate]:
         return [Estimate(reason="the fit did not converge")] * len(start)
     if not ci:
         return [Estimate(float(coef)) for coef in found.coef]
-    return list(map(Estimate.wald, found.coef, np.sqrt(np.linalg.inv(found.point.information).diagonal())))
+    return list(map(Estimate.wald, found.coef, np.sqrt(np.linalg.inv(found.point.information).diagonal()), strict=True))

@@ -12,6 +12,7 @@ from typing import Any, Self
 import safetensors.torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
+lazy import transformers
 
 from soundrisk.errors import DataError, MissingExtra
 
@@ -129,8 +130,6 @@ def _library() -> Iterator[Any]:
     """transformers, without its reports on loading."""
     if find_spec("transformers") is None:
         raise MissingExtra.of("Pretrained encoders and ResNets need", "transformers", "images")
-    import transformers
-
     logging = transformers.logging
     level, hook = (
         logging.get_verbosity(),

@@ -178,7 +178,7 @@ class NeuralModel(RiskModel):
             blueprint=self._blueprint(head, light=source.encoding.encoder == "mlp" or source.encoding.freeze),
             objective=self._choice("objective", OBJECTIVES),
             penalty=number(self, "penalty", 1e-9, 1e8, "auto"),
-            end_to_end=self._choice("training", ("auto", "refit", "end_to_end")) == "end_to_end",
+            end_to_end=self.trains_end_to_end,
             dropout=number(self, "dropout", 0.0, 0.9, "auto"),
             learning_rate=number(self, "learning_rate", 1e-9, np.inf, "auto"),
             weight_decay=number(self, "weight_decay", 0.0, 100, "auto"),
@@ -231,6 +231,12 @@ class NeuralModel(RiskModel):
             if idle:
                 raise DataError(f"The setting {reason}, so it would do nothing here. Drop it.")
         return found
+
+    @property
+    def trains_end_to_end(self) -> bool:
+        """Attention multiplies a shortcut into all of the modules' features, where no last layer can undo it."""
+        training = self._choice("training", ("auto", "refit", "end_to_end"))
+        return training == "end_to_end" or (training == "auto" and self.modules > 1)
 
     def _blueprint(self, head: str, *, light: bool) -> Blueprint:
         modules, top_k = number(self, "modules", 1, 32), number(self, "top_k", 1, 32)

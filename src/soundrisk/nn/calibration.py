@@ -48,15 +48,15 @@ def _hazards(network: Network, x: Feed, split: Split) -> tuple[Floats, Floats, F
     equally with the truth, so scaling them by the ratio of the variances gives them the mean's slope.
     """
     everyone, held_out, start = [], [], 0
-    sums, squares = 0.0, 0.0
+    sums, squares = np.zeros(()), np.zeros(())
     for some in network.hazards(x):
         part = torch.as_tensor(split.part[start : (start := start + some.shape[1])], device=some.device)
         aside = (part < split.members).nonzero()[:, 0]
         everyone.append(some.mean(0).cpu().numpy())
         held_out.append(some[part[aside], aside].cpu().numpy())
-        sums += some.sum(1).cpu().numpy().astype(float)
-        squares += (some - some.mean(0)).square_().sum((0, 1)).cpu().numpy().astype(float)
-    centres, means = np.asarray(sums) / len(x), np.concatenate(everyone)
+        sums = sums + some.sum(1).cpu().numpy().astype(float)
+        squares = squares + (some - some.mean(0)).square_().sum((0, 1)).cpu().numpy().astype(float)
+    centres, means = sums / len(x), np.concatenate(everyone)
     means -= centres.mean(axis=0)
     signal = np.einsum("i...,i...", means, means) / len(x)
     noise = np.maximum(squares / (len(x) * split.members) - centres.var(axis=0), 0)

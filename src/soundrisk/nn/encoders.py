@@ -81,9 +81,9 @@ class Each(nn.Module):
         # That order is faster, but a user's code may take the usual one for granted.
         self.channels_last = all(isinstance(it.body, Backbone) for it in self.modules() if isinstance(it, Given))
 
-    def arranged(self) -> "Each":
+    def arranged(self) -> Each:
         """With its weights in the order of its inputs."""
-        return self.to(memory_format=torch.channels_last) if self.channels_last else self  # type: ignore[call-overload]
+        return self.to(memory_format=torch.channels_last) if self.channels_last else self
 
     def forward(self, x: Tensor) -> Tensor:
         order = torch.channels_last if x.ndim == 5 and self.channels_last else torch.contiguous_format

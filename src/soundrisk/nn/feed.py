@@ -23,13 +23,13 @@ class Feed:
     device: torch.device
 
     @classmethod
-    def of(cls, parts: list[np.ndarray | Stack], device: torch.device) -> "Feed":
+    def of(cls, parts: list[np.ndarray | Stack], device: torch.device) -> Feed:
         return cls([it if isinstance(it, Stack) else devices.tensor(it).to(device) for it in parts], device)
 
     def __len__(self) -> int:
         return len(self.parts[0])
 
-    def __getitem__(self, rows: Ints) -> "Feed":
+    def __getitem__(self, rows: Ints) -> Feed:
         return Feed([part[rows] for part in self.parts], self.device)
 
     @property

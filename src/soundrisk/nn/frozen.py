@@ -30,7 +30,7 @@ class Frozen:
     factor: np.ndarray
 
     @classmethod
-    def learn(cls, encoder: nn.Module, features: np.ndarray) -> "Frozen":
+    def learn(cls, encoder: nn.Module, features: np.ndarray) -> Frozen:
         """As in a table, each gets an SD of ½, but one that hardly varies is not blown up."""
         sd = features.std(axis=0)
         return cls(encoder, features.mean(axis=0), 0.5 / np.maximum(sd, sd.mean() / 2 + 1e-12))

@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
     site: Tensor
 
     @classmethod
-    def of(cls, followup: Followup, weight: Floats, site: Ints, grid: Grid, device: torch.device) -> "Outcomes":
+    def of(cls, followup: Followup, weight: Floats, site: Ints, grid: Grid, device: torch.device) -> Outcomes:
         """The weights get a mean of 1."""
         others = (
             torch.tensor(followup.place),

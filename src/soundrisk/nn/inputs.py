@@ -24,7 +24,7 @@ from soundrisk.nn.images import Pixels
 from soundrisk.nn.network import Make
 from soundrisk.nn.team import ALONE, Team
 
-Parts = list[np.ndarray | Stack]
+type Parts = list[np.ndarray | Stack]
 
 
 @dataclass(frozen=True)

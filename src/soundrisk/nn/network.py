@@ -16,7 +16,7 @@ from soundrisk.nn.modular import ModularEncoder
 from soundrisk.nn.team import ALONE, Team
 from soundrisk.progress import bar
 
-Make = Callable[[], nn.Module]
+type Make = Callable[[], nn.Module]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Blueprint:
 
     def build(
         self, inputs: Pixels | int, columns: int, make: Make | None, causes: int, trend: Floats, dropout: float = 0.0
-    ) -> "Network":
+    ) -> Network:
         """For images or so many numbers, and so many more `columns`. `make` gives an encoder other than our own."""
         encoder: nn.Module
         if isinstance(inputs, int) and self.modules == 1 and not make:
@@ -85,7 +85,7 @@ class Network(nn.Module):
         self.blueprint, self.members = blueprint, blueprint.members
         self.prepare, self.encoder, self.beside, self.head = prepare, encoder, beside, head
 
-    def working(self, manner: Manner) -> "Network":
+    def working(self, manner: Manner) -> Network:
         self.manner = manner
         return self
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+lazy from accelerate import PartialState
+lazy from accelerate.utils import broadcast_object_list, gather, reduce
 
 from soundrisk.arrays import Ints
 
@@ -23,12 +25,10 @@ class Team:
     size: int = 1
 
     @classmethod
-    def join(cls, device: torch.device) -> tuple["Team", torch.device]:
+    def join(cls, device: torch.device) -> tuple[Team, torch.device]:
         """The team, and this process's own device of that kind."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(), device
-        from accelerate import PartialState
-
         state = PartialState(cpu=device.type == "cpu")
         return cls(state.process_index, state.num_processes), device if device.type == "cpu" else state.device
 
@@ -43,8 +43,6 @@ class Team:
         """From (members, share, ...) to (members, rows, ...). Gradients flow back into this process's share."""
         if self.size == 1:
             return own
-        from accelerate.utils import gather
-
         shares = list(gather(own.detach()[None].contiguous()))
         shares[self.rank] = own
         return torch.cat(shares, 1)[:, :rows]
@@ -52,8 +50,6 @@ class Team:
     def add_up(self, tensors: list[Tensor], factor: float = 1.0) -> None:
         """In place, and in one message."""
         if self.size > 1 and tensors:
-            from accelerate.utils import reduce
-
             total = reduce(torch.cat([it.flatten() for it in tensors]), "sum") * factor
             for tensor, part in zip(tensors, total.split([it.numel() for it in tensors]), strict=True):
                 tensor.copy_(part.view(tensor.shape))
@@ -62,8 +58,6 @@ class Team:
         """The value that the first process has."""
         if self.size == 1:
             return value
-        from accelerate.utils import broadcast_object_list
-
         return broadcast_object_list([value])[0]
 
 

@@ -26,7 +26,7 @@ REPLAYED = ("resnet", "convnext", "vit", "dinov2")  # whose forward pass never w
 RECENCY = 4  # in the running average, step t weighs as t ** (RECENCY - 1)
 
 # From a batch's outputs and outcomes to the number to lower.
-Objective = Callable[[Tensor, Outcomes], Tensor]
+type Objective = Callable[[Tensor, Outcomes], Tensor]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 from unicodedata import east_asian_width
 
 import matplotlib
@@ -82,7 +83,7 @@ def rows_panel(
     return axes
 
 
-def arrowheads(axes: Axes, rows: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> None:
+def arrowheads(axes: Axes, rows: ArrayLike, low: Any, high: Any, colour: str) -> None:
     """Mark the intervals that run off the scale."""
     left, right = axes.get_xlim()
     for edge, beyond, marker in (left, np.less(low, left), "<"), (right, np.greater(high, right), ">"):

@@ -33,7 +33,7 @@ def ratio_plots(ratios: Ratios) -> list[str]:
 def _plot(title: str, lines: list[tuple[str, Ratio]], left: float, right: float) -> str:
     rows = np.arange(len(lines))
     texts = [(row, label, wording.ratio(line)) for row, (label, line) in enumerate(lines)]
-    axes = rows_panel(texts, rows[-1], width=4.9, right=1.3, letters=28)
+    axes = rows_panel(texts, float(rows[-1]), width=4.9, right=1.3, letters=28)
     captions(axes, title, ("lower risk", "higher"))
     estimate, low, high = np.array([[line.estimate, line.low, line.high] for _, line in lines]).T
     axes.set_xscale("log")

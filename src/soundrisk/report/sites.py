@@ -88,7 +88,7 @@ def event_rates(rates: pd.DataFrame, failing: Collection[str]) -> str:
     rows = np.arange(len(rates))
     axes = rows_panel(
         [(row, site, "") for row, site in enumerate(rates["site"])],
-        rows[-1],
+        float(rows[-1]),
         width=4.3,
         right=0.2,
         top=0.46,

@@ -26,7 +26,7 @@ class Coloured:
     colour: Ints
     site: Ints
 
-    def __getitem__(self, rows: np.ndarray) -> "Coloured":
+    def __getitem__(self, rows: np.ndarray) -> Coloured:
         return Coloured(self.X[rows], self.y[rows], self.colour[rows], self.site[rows])
 
 

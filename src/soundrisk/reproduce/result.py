@@ -2,9 +2,9 @@
 
 import textwrap
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
-import soundrisk
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
 from soundrisk.report.experiment import Part, render
 
@@ -30,7 +30,7 @@ class Reproduction:
             **{f"{part.name}.csv": csv_bytes(part.numbers) for part in self.parts},
             **{f"figures/{name}.svg": svg.encode() for name, svg in page.charts.items()},
         }
-        record = {"command": self.command, "versions": {"soundrisk": soundrisk.__version__}}
+        record = {"command": self.command, "versions": {"soundrisk": version("soundrisk")}}
         write_results(folder, contents, record, kind="experiment")
         return folder / "report.html"
 

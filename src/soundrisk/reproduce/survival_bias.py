@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
+lazy from SurvSet.data import SurvLoader
 
 from soundrisk import metrics
 from soundrisk.arrays import Floats
@@ -24,7 +25,7 @@ from soundrisk.reproduce.result import Reproduction
 from soundrisk.settings import Reading
 from soundrisk.tables import read_table
 
-Cohort = tuple[pd.DataFrame, Followup]
+type Cohort = tuple[pd.DataFrame, Followup]
 
 FOLDS = 3
 HEADS, LOSSES, ALPHAS = (
@@ -48,8 +49,6 @@ def run(paths: Sequence[Path], seed: int) -> Reproduction:
 
 def public(name: str) -> Cohort:
     """One of SurvSet's cohorts, without its leaks."""
-    from SurvSet.data import SurvLoader
-
     table = SurvLoader().load_dataset(ds_name=name)["df"]
     X = table.drop(columns=["pid", "event", "time", *LEAKS.get(name, [])])
     return X.astype({column: "str" for column in X if column.startswith("fac_")}), as_followup(table)

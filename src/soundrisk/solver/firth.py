@@ -29,10 +29,10 @@ class Firth:
         self.plain, self.exact = plain, exact and plain.canonical and written_out and products.terms <= MOST_EXACT
         self._last: tuple[Floats, Floats] | None = None
 
-    def __call__(self, coef: Floats) -> "FirthPoint":
+    def __call__(self, coef: Floats) -> FirthPoint:
         return FirthPoint(self, coef)
 
-    def curvature(self, at: "FirthPoint") -> Floats | None:
+    def curvature(self, at: FirthPoint) -> Floats | None:
         """What the penalty adds to the information, unless that is slight."""
         if self.exact:
             if self._last and np.abs(at.eta - self._last[0]).max() < 0.02:
@@ -47,7 +47,7 @@ class Firth:
         extra = at.leverage[..., swaying] * at.precision[..., swaying] / weight[swaying]
         return Products(self.plain.products.columns(swaying)).gram(extra)
 
-    def _exact_curvature(self, at: "FirthPoint") -> Floats | None:
+    def _exact_curvature(self, at: FirthPoint) -> Floats | None:
         design, tilt = self.plain.products.columns(slice(None)), 1 - 2 * at.risk
         weights = design * (at.precision * tilt)
         grams = self.plain.products.gram(np.concatenate([[at.leverage * (0.25 - 0.75 * tilt * tilt)], weights]))

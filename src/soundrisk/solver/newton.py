@@ -52,8 +52,8 @@ class Point:
             return solved
 
 
-Likelihood = Callable[[Floats], Point]
-Penalty = Callable[[Point], Floats]
+type Likelihood = Callable[[Floats], Point]
+type Penalty = Callable[[Point], Floats]
 
 
 def summed(parts: Sequence[Likelihood], origin: Floats) -> Likelihood:
@@ -93,7 +93,7 @@ def maximise(
         if strength is not None:
             gradient, curvature = gradient - strength * point.coef, curvature + np.diag(strength)
         try:
-            step: Floats = np.linalg.solve(curvature, gradient)  # type: ignore[assignment]
+            step: Floats = np.linalg.solve(curvature, gradient)
         except np.linalg.LinAlgError:
             break
         rise = float(step @ gradient)

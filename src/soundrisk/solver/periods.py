@@ -26,7 +26,7 @@ class Periods:
         self.powers = trend ** np.arange(3 if len(varying) else 1)[:, None]
         self.work = self.patients.work * len(self.powers)
 
-    def single(self) -> "Periods":
+    def single(self) -> Periods:
         """The same, with its information in single precision."""
         return Periods(self.design, self.intercepts, self.trend, self.varying, np.float32)
 

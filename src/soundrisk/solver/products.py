@@ -37,7 +37,7 @@ class Products:
         self.terms, self.cells = design.shape
         self.work = design.size * len(design)  # multiplications in one information matrix
 
-    def single(self) -> "Products":
+    def single(self) -> Products:
         """The same, with its information in single precision."""
         return Products(self.design, np.float32)
 

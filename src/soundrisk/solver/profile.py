@@ -174,7 +174,7 @@ class Profiler:
             if end[0] < level:
                 try:
                     return at(brentq(lambda distance: at(distance)[0] - level, 0, stride, xtol=1e-9))
-                except (ValueError, RuntimeError):
+                except ValueError, RuntimeError:
                     break
             if np.isnan(end[0]):
                 stride /= 2

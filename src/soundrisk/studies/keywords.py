@@ -7,9 +7,9 @@ from soundrisk.errors import DataError
 from soundrisk.settings import Mends, Roles
 from soundrisk.text import tidy
 
-Names = str | Iterable[str] | None
-Values = str | float | Iterable[str | float] | Mapping[str, Any] | None
-Horizons = float | Iterable[float] | None
+type Names = str | Iterable[str] | None
+type Values = str | float | Iterable[str | float] | Mapping[str, Any] | None
+type Horizons = float | Iterable[float] | None
 
 
 def as_horizons(given: Horizons) -> list[float]:

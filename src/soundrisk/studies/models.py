@@ -14,10 +14,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-import soundrisk
 from soundrisk.cohort import Cohort
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel, SurvivalModel
+from soundrisk.store import estimator_named
 from soundrisk.text import distinct, listing, suggestion
 from soundrisk.validation import final_step
 
@@ -135,7 +135,7 @@ def _from_spec(spec: str, timed: bool) -> Any:
         raise DataError(
             f"There is no model '{kind}'. Choose {listing(KINDS)}, with settings as in linear:splines=false."
         )
-    estimator, other = (getattr(soundrisk, KINDS[kind.lower()].estimators[it])() for it in (timed, not timed))
+    estimator, other = (estimator_named(KINDS[kind.lower()].estimators[it])() for it in (timed, not timed))
     known = list(estimator.get_params())
     for setting in filter(None, re.split(r",(?![^\[]*\])", rest)):  # a comma within brackets belongs to a list
         name, equals, value = (part.strip() for part in setting.partition("="))

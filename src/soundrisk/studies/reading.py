@@ -117,7 +117,7 @@ class Reader:
         return self.model.conventions_.thousands == "." and not (self.reading.thousands or self.reading.decimal)
 
 
-def in_words(counts: Mapping[str, int]) -> str:
+def in_words(counts: Mapping[str, Any]) -> str:
     """'age' (3 rows) and 'sex' (1 row)."""
     return listing((f"'{name}' ({count(rows, 'row')})" for name, rows in counts.items() if rows), 12, quote=False)
 

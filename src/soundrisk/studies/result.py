@@ -4,7 +4,7 @@ import html
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -19,9 +19,8 @@ from soundrisk.studies import config
 from soundrisk.studies.prediction import risk_table
 from soundrisk.studies.provenance import Request, record
 from soundrisk.validation import metrics_table
-
-if TYPE_CHECKING:
-    from soundrisk.report.gallery import Page
+lazy from soundrisk.report.gallery import Page
+lazy from soundrisk.report.page import render  # matplotlib is slow to import
 
 _ALWAYS = (
     "report.html",
@@ -115,9 +114,7 @@ class Study:
         return Extras.of(self._views, self._request.more.get("saliency", 0))
 
     @cached_property
-    def _page(self) -> "Page":
-        from soundrisk.report.page import render  # matplotlib is slow to import, and only the page needs it
-
+    def _page(self) -> Page:
         return render(self._views, self.verdicts, self._extras, self._record)
 
     def __repr__(self) -> str:

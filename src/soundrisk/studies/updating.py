@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import soundrisk
 from soundrisk import store
 from soundrisk.analyses.recalibration import IDEAL, USUAL, Recalibration, losses
 from soundrisk.arrays import Floats
@@ -133,7 +133,7 @@ def update(
         step | fitted | {"prior": prior, "prior_from": "the study’s sites" if known.between_sites else "a default"}
     )
     record |= {"command": request.command, "data": {"name": cohort.table.name, "sha256": cohort.table.digest()}}
-    record |= {"versions": {"soundrisk": soundrisk.__version__}, "warnings": notices}
+    record |= {"versions": {"soundrisk": version("soundrisk")}, "warnings": notices}
     return Update(
         new, fitted["shift"], fitted["slope"], _gain(cohort, link, linked, last, prior), notices, record, origin
     )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -15,7 +14,7 @@ from soundrisk.tables.table import Request, Table
 
 __all__ = ["READERS", "Data", "Table", "read_table"]
 
-Data: TypeAlias = pd.DataFrame | str | PathLike[str]
+type Data = pd.DataFrame | str | PathLike[str]
 
 
 def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequence[str] = ()) -> Table:
@@ -34,7 +33,7 @@ def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequ
     reader = READERS.get(path.suffix.lower(), read_delimited)
     try:
         return reader(Request(path, reading, names, text))
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # each format's library has its own errors for a damaged file
         raise DataError(

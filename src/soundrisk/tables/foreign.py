@@ -5,6 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import pandas as pd
+lazy import pyreadstat
 
 from soundrisk.errors import DataError
 from soundrisk.tables.table import HEADER_SEARCH, Request, Table
@@ -46,8 +47,6 @@ def read_parquet(request: Request) -> Table:
 
 def read_labelled(function: str, request: Request) -> Table:
     """Read codes and their labels apart. Values that the file declares missing are missing."""
-    import pyreadstat  # here, since most runs have no use for it
-
     encoding = {"encoding": request.reading.encoding} if request.reading.encoding else {}
     frame, about = getattr(pyreadstat, function)(str(request.path), **encoding)
     labels = {

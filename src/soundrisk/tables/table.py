@@ -45,7 +45,7 @@ class Request:
         wanted = set(map(name_key, self.text))
         return [index for index, name in enumerate(header) if name_key(name) in wanted]
 
-    def table(self, frame: pd.DataFrame, header: Sequence[Any], **details: Any) -> "Table":
+    def table(self, frame: pd.DataFrame, header: Sequence[Any], **details: Any) -> Table:
         """The table of a file's rows, less the empty ones."""
         filled = frame.notna().any(axis=1)
         rows = frame if filled.all() else frame[filled]

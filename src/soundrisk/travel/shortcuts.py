@@ -30,7 +30,7 @@ class Sample:
     patient: Ints
 
     @classmethod
-    def of(cls, followup: Followup, timed: bool, site: Ints, weight: Floats, patient: Ints) -> "Sample":
+    def of(cls, followup: Followup, timed: bool, site: Ints, weight: Floats, patient: Ints) -> Sample:
         """With times, shortcuts are sought at the median of the event times, and at the other two quartiles."""
         quartiles = np.quantile(followup.time[followup.cause == 1], [0.5, 0.25, 0.75], method="lower").tolist()
         return cls(followup, list(dict.fromkeys(quartiles)) if timed else [None], site, weight, patient)
@@ -40,7 +40,7 @@ class Sample:
         found = (Status.of(self.followup, time, self.site, self.weight, self.patient) for time in self.horizons)
         return [Common(status, terms, penalty) for status in found if status]
 
-    def balanced(self, shortcut: Floats) -> "Sample":
+    def balanced(self, shortcut: Floats) -> Sample:
         """With weights under which, at each site, the shortcut says nothing about the outcome."""
         group, fate = _groups(shortcut), self.followup.cause
         if self.horizons[0] is not None:
@@ -107,7 +107,7 @@ class TableSearch:
         plain = np.flatnonzero(self.groups[kept] != Group.NONLINEAR)
         tested = [at for at in plain.tolist() if kept[at] not in self.named]
         each = [(fit, at, own) for fit in fits for at in tested if (own := fit.term(at))]
-        self.effects |= {kept[at]: own for fit, at, own in each if fit is fits[0]}
+        self.effects |= {int(kept[at]): own for fit, at, own in each if fit is fits[0]}
         unstable = (it for it in each if it[2].unstable(len(each)) and kept[it[1]] not in self._cleared)
         term = max(unstable, key=lambda it: it[2].pooled.q - it[2].pooled.sites, default=None)
         mixing = len(found.mixes) < MOST_MIXES and len(terms) <= MOST_MIXED and -1 not in self._cleared
@@ -115,7 +115,7 @@ class TableSearch:
         if mix and (not term or mix[2].pooled.q > 1.3 * term[2].pooled.q + 2 * len(terms)):
             fit, at, values, tests = mix[0], -1, mix[1] @ terms, 1
         elif term:
-            fit, at, values, tests = term[0], kept[term[1]], terms[term[1]], len(each)
+            fit, at, values, tests = term[0], int(kept[term[1]]), terms[term[1]], len(each)
         else:
             return False
         others = plain[self.owner[kept[plain]] != self.owner[at]] if at >= 0 else plain

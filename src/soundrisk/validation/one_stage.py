@@ -80,7 +80,7 @@ def _hazard_level(blank: Figure, truth: ByHorizon, risk: Floats, curves: Curves,
     exposure[rivals] += (np.minimum(np.outer(followed, truth.weight[rivals]), 1) * later).sum(axis=0)
     events, expected = np.bincount(site, truth.y), np.bincount(site, exposure)
     some = np.flatnonzero(expected > 0)
-    (level,) = random_intercepts(np.ones((1, len(some))), events[some], np.log(expected[some]), some, counts=True)  # type: ignore[arg-type]
+    (level,) = random_intercepts(np.ones((1, len(some))), events[some], np.log(expected[some]), some, counts=True)
     return blank.pooled(
         level,
         lambda shift: (1 - (1 - risk) ** np.exp(min(shift, 50))).sum() / risk.sum(),

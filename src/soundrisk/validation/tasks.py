@@ -29,7 +29,7 @@ class Shared:
         table = replace(cohort.table, frame=cohort.table.frame.iloc[:0, :0].copy())
         return cls(replace(cohort, table=table, notices=[], kinds={}, subgroups={}), folds)
 
-    def refitter(self, model: "Refitted") -> Refitter:
+    def refitter(self, model: Refitted) -> Refitter:
         if model.key not in self._refitters:
             self._refitters.clear()
             self._refitters[model.key] = refitter_for(model.estimator, self.cohort, compared=model.compared)
@@ -53,7 +53,7 @@ class Refitted:
         """None also for an estimator that cannot be pickled, whose changes could not be noticed."""
         try:
             return [self.study, self.key, joblib.hash(self.estimator), *more] if self.study else None
-        except (TypeError, AttributeError, PicklingError):
+        except TypeError, AttributeError, PicklingError:
             return None
 
     def fold(self, shared: Shared, fold: int, times: Floats | None) -> Refit | str:
