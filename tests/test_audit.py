@@ -261,7 +261,7 @@ def test_a_kept_level_called_na_reaches_the_model(cohort):
 
 
 def test_a_site_that_has_no_outcomes_is_named(cohort):
-    assert warned(quick(cohort.assign(death=cohort.death.mask(cohort.site == "S2"))), "No row has an outcome at 'S2'")
+    assert warned(quick(cohort.assign(death=cohort.death.mask(cohort.site == "S2"))), "No row is left at 'S2'")
 
 
 def test_a_mistyped_keyword(cohort):

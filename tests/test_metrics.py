@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from statsmodels.discrete.discrete_model import Logit
 
 from soundrisk import DataError, metrics
 from soundrisk.pooling import random_intercepts
@@ -157,3 +158,23 @@ def test_no_events_is_undefined_with_a_reason(metric):
 def test_bad_input(y, risk, message):
     with pytest.raises(DataError, match=message):
         metrics.brier(y, risk)
+
+
+@pytest.mark.parametrize(("spread", "slope"), [(1, 1), (4, 0.2), (0.01, 1), (1, 8), (1, 60)])
+def test_a_large_cohort_s_recalibration_is_that_of_a_regression_on_every_row(spread, slope):
+    random = np.random.default_rng(0)
+    x = random.normal(0, spread, 8000)
+    y = (random.logistic(size=8000) < slope * x - 1) * 1
+    found = metrics.calibration(y, expit(x))
+    line, level = (Logit(y, *it).fit(disp=0, tol=1e-12) for it in ([np.c_[x, np.ones(8000)]], [np.ones(8000), x]))
+    assert [found.estimate, found.se] == pytest.approx([line.params[0], line.bse[0]], rel=1e-6)
+    assert [found.citl.estimate, found.citl.se] == pytest.approx([level.params[0], level.bse[0]], rel=1e-6)
+
+
+def test_the_ici_of_very_many_risks_is_that_of_the_exact_curve(monkeypatch):
+    random = np.random.default_rng(0)
+    risk = expit(random.normal(-3, 1.5, 60_000))
+    y = random.random(60_000) < risk**0.9
+    found = metrics.ici(y, risk)
+    monkeypatch.setattr(metrics.smoothing, "MOST_EXACT", 60_000)
+    assert found.estimate == pytest.approx(metrics.ici(y, risk).estimate, abs=1e-7)

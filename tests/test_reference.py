@@ -1,5 +1,6 @@
 """Against R. The calls are in data/validation.json."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -71,6 +72,11 @@ def check_group(rows, expected):
         if name in expected:
             error = metrics.ici(rows.y, rows.p, smoother=smoother)
             assert [error.estimate, error.e50, error.e90, error.emax] == close(list(expected[name].values()), 1e-8)
+    if "net_benefit" in expected:
+        curve = metrics.net_benefit(rows.y, rows.p, expected["t"])
+        assert [*curve.net_benefit, *curve.treat_all] == close(
+            expected["net_benefit"] + expected["net_benefit_all"], 1e-8
+        )
     if "paired_delong" in expected:
         change, paired = metrics.compare(rows.y, rows.p2, rows.p), expected["paired_delong"]
         assert [change.z, change.p, change.low, change.high] == close(
@@ -182,3 +188,25 @@ def test_the_raw_file_gives_what_the_cleaned_table_gives():
     raw = soundrisk.study(HEART, **HEART_OPTIONS, bootstrap=0)
     cleaned = soundrisk.study(benchmark_cohort("heart4"), outcome="y", site="site", bootstrap=0)
     assert raw.predictions.risk.to_numpy() == close(cleaned.predictions.risk.to_numpy(), 1e-9)
+
+
+def test_sample_sizes(reference):
+    names = {
+        "csrsquared": "r2",
+        "nagrsquared": "nagelkerke",
+        "cstatistic": "auc",
+        "timepoint": "horizon",
+        "meanfup": "follow_up",
+    }
+    for case in reference["sample_size"]:
+        given = {names.get(name, name): float(it) for name, it in re.findall(r"(\w+)=([\d.]+)", case["call"])}
+        found, expected = soundrisk.sample_size(**given), case["n_by_criterion"]
+        # With times, pmsampsize takes a whole number of events in 10,000 patients.
+        assert found.largest_r2 == close(case["max_r2"], 1e-4 if "rate" in given else 1e-8)
+        assert found.r2 == close(case["r2_cs"], 1e-3)
+        if "auc" in given:  # pmsampsize simulates this R², and these are from exact integration
+            expected = [615, 660, 221]
+        elif given.pop("nagelkerke", None):  # it rounds this one
+            found = soundrisk.sample_size(**given, r2=case["r2_cs"])
+        assert (list(found.criteria.values())[:2], found.patients) == (expected[:2], max(expected))
+        assert "rate" in given or list(found.criteria.values()) == expected

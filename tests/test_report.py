@@ -1,13 +1,11 @@
 """The page, as text and in a browser."""
 
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from conftest import DATA, LUNG_OPTIONS, figure, quick, simulate, timed, timed_cohort
-from playwright.sync_api import sync_playwright
 from sklearn.ensemble import RandomForestClassifier
 
 import soundrisk
@@ -44,15 +42,6 @@ STUDIES = {
     ),
     "hostile names": hostile,
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module", params=["heart", *STUDIES])

@@ -225,6 +225,29 @@ def test_no_shortcut_is_named_where_only_event_rates_and_case_mix_differ(timed):
     assert max(it.site_auc for it in found[::2]) < 0.53 < 0.6 < min(it.site_auc for it in found[1::2])
 
 
+def same_everywhere(kind, seed):
+    """Sites with other patients and other habits, but one law for the outcome."""
+    random, site = np.random.default_rng(seed), np.repeat(np.arange(3), 3000)
+    table = pd.DataFrame(random.normal(size=(len(site), 7)), columns=X).assign(site=site)
+    table["b"] += site - 1
+    score = table.a + 0.5 * table.b + (kind == "interaction") * 0.7 * table.a * table.b
+    table["y"] = (random.logistic(size=len(site)) < score) * 1
+    if kind == "gaps":
+        table["b"] = table.b.mask(random.random(len(site)) < 0.4)
+    if kind == "repeats":
+        table = table[::10].reset_index(names="patient").iloc[np.arange(len(site)) // 10]
+    rates = [np.full(len(site), 0.3), np.exp(score - 1), np.exp(0.8 * table.a + 1.5 * table.site - 2)]
+    ends = random.exponential(1 / np.array(rates))
+    return table.assign(event=ends.argmin(axis=0), time=ends.min(axis=0))
+
+
+@pytest.mark.parametrize("kind", ["interaction", "gaps", "repeats", "competing"])
+def test_no_shortcut_is_named_for_what_holds_at_every_site(kind):
+    timed = {"outcome": "event", "time": "time", "horizon": [1.0], "competing": ["2"]}
+    roles = {"competing": timed, "repeats": {"id": "patient"}}.get(kind, {})
+    assert sum(bool(travel(same_everywhere(kind, seed), **roles).found) for seed in range(10)) <= 1
+
+
 def test_telling_groups_apart_meets_the_closed_form_and_keeps_patients_together():
     random = np.random.default_rng(0)
     group = random.integers(2, size=6000)

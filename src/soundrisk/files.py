@@ -22,8 +22,9 @@ def sha256(content: bytes) -> str:
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """A table as CSV, with a quote mark before any text that a spreadsheet would run as a formula."""
 
-    def disarm(text: pd.Series) -> pd.Series:
-        return text.astype("str").str.replace(r"^(?![-+]\d+(?:\.\d+)?$)(\s*[-+=@])", r"'\1", regex=True)
+    def disarm(text: pd.Series) -> pd.Index:
+        codes, values = pd.factorize(text.astype("str"), use_na_sentinel=False)
+        return values.str.replace(r"^(?![-+]\d+(?:\.\d+)?$)(\s*[-+=@])", r"'\1", regex=True)[codes]
 
     safe = table.assign(**{name: disarm(table[name]) for name in table.select_dtypes(exclude=["number", "bool"])})
     safe.columns = disarm(table.columns.to_series())

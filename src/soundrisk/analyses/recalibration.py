@@ -57,7 +57,8 @@ def _matching(link: Any, linked: Floats, rate: float) -> float:
     def excess(intercept: float) -> float:
         return float(-np.expm1(-link.hazard(np.minimum(linked + intercept, 50))).mean() - rate)
 
-    return brentq(excess, -40 - linked.max(), 40 - linked.min(), xtol=1e-9)
+    centre = link.link(rate)
+    return brentq(excess, centre - linked.max() - 0.1, centre - linked.min() + 0.1, xtol=1e-7)
 
 
 def between_sites(findings: Findings) -> dict[str, list[float]]:

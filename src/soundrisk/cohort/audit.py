@@ -52,7 +52,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
             raise DataError(
                 f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID, image, risk or predictor."
             )
-    rules = column_rules(table, mends, outcome, [time_column, site_column, id_column, *risk_columns])
+    rules = column_rules(table, mends, [outcome, *risk_columns], [time_column, site_column, id_column])
 
     levels = as_levels(table.column(outcome), rules[outcome])
     value_labels = table.labels.get(outcome, {})
@@ -75,7 +75,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         dropped[f"no site in '{site_column}'"] = int((kept & (site.codes < 0)).sum())
         kept &= site.codes >= 0
         lost = site.categories[np.bincount(site.codes[kept], minlength=len(site.categories)) == 0]
-        site = _checked_sites(site_column, site[kept].remove_unused_categories())
+        site = _checked_sites(site_column, site[kept].remove_categories(lost))
     y = levels[kept].isin(events).astype(float)
     if not y.size or (purpose.judging and (not y.any() or (y.all() and not time_column))):
         raise DataError(f"All rows that are left have the same outcome in '{outcome}'. A model needs both.")
@@ -117,7 +117,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
     notices = _drop_notices(table, dropped, site_column, rules)
     if len(lost):
-        notices.append(Notice(f"No row has an outcome at {listing(lost)}, so the study says nothing about that."))
+        notices.append(Notice(f"No row is left at {listing(lost)}, so the study says nothing about that."))
     patient = None
     if site is not None and site_column:
         uses.append(ColumnUse(site_column, "site", count(len(site.categories), "site")))
@@ -217,9 +217,8 @@ def _patients(
     if moved:
         notices.append(
             Notice(
-                f"IDs in '{ids.name}' at more than one site: {moved:,}. Each was taken for one person, and kept out of "
-                "training whenever one of their sites was held out. If each site numbers its own patients, add "
-                "--ids-within-site."
+                f"IDs in '{ids.name}' at more than one site: {moved:,}. Each was taken for one person. "
+                "If each site numbers its own patients, add --ids-within-site."
             )
         )
     return codes

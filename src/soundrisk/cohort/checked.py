@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soundrisk.arrays import Floats, Ints
+from soundrisk.arrays import Floats, Ints, by_group
 from soundrisk.columns import Rule
 from soundrisk.endpoint import ByHorizon, Endpoint
 from soundrisk.followup import Followup
@@ -98,10 +98,10 @@ class Cohort:
         repeats = np.unique(self.patient[rows], return_counts=True)[1]
         return float(repeats @ repeats / repeats.sum())
 
-    def rows_by_site(self) -> dict[str, Ints]:
-        """The positions of each site's rows; empty without sites."""
+    def rows_by_site(self, order: Ints | None = None) -> dict[str, Ints]:
+        """The positions of each site's rows, as they come in any `order` of all rows; empty without sites."""
         if self.site is None:
             return {}
-        order = np.argsort(self.site.codes, kind="stable")
+        order = by_group(np.arange(len(self.y)) if order is None else order, self.site.codes)
         ends = np.cumsum(np.bincount(self.site.codes))
         return dict(zip(self.site.categories, np.split(order, ends[:-1]), strict=True))

@@ -19,8 +19,10 @@ def named_columns(table: Table, lists: Iterable[str], option: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def column_rules(table: Table, mends: Mends, outcome: str | None, labels: Sequence[str | None]) -> dict[str, Rule]:
-    """Each column's rule. `labels` are the time, site and ID columns, where a whole number is no general code."""
+def column_rules(
+    table: Table, mends: Mends, outcomes: Sequence[str | None], labels: Sequence[str | None]
+) -> dict[str, Rule]:
+    """Each column's rule. A general code is no whole number in `labels` (time, site, ID), nor 0 or 1 in `outcomes`."""
     missing: dict[str, list[str]] = {name: [] for name in table.names}
     keep: dict[str, list[str]] = {name: [] for name in table.names}
     recode: dict[str, dict[str, str]] = {name: {} for name in table.names}
@@ -31,7 +33,7 @@ def column_rules(table: Table, mends: Mends, outcome: str | None, labels: Sequen
                 lists[name].append(value)
                 continue
             spared = [*labels] if level_key(entry).lstrip("-").isdigit() else []
-            spared += [outcome] if level_key(entry) in ("0", "1") else []
+            spared += outcomes if level_key(entry) in ("0", "1") else []
             for name in lists.keys() - spared:
                 lists[name].append(tidy(entry))
     for entry in mends.recode:

@@ -15,6 +15,8 @@ from soundrisk.metrics.ranking import ONE_OUTCOME
 from soundrisk.solver.binomial import Binomial
 from soundrisk.solver.newton import maximise
 
+MANY = 5_000  # rows
+
 
 @dataclass(frozen=True)
 class Calibration(Estimate):
@@ -70,10 +72,11 @@ def calibration_slope(
 def citl(y: Any, risk: ArrayLike, *, ci: bool = True) -> Estimate:
     """Calibration-in-the-large, for a yes/no outcome: a in logit P(y) = a + logit(risk). Above 0, risks are too low."""
     truth = endpoint(y, risk, None)
-    log_odds, ones = outcomes.log_odds(outcomes.risks(risk, len(truth))), np.ones(len(truth))
+    log_odds = outcomes.log_odds(outcomes.risks(risk, len(truth)))
     if not (truth.events and truth.others):
         return Estimate(reason=ONE_OUTCOME)
-    return _fit(Binomial(ones[None], truth.y, ones, log_odds), np.zeros(1), ci)[0]
+    y, log_odds, weight = _condensed(truth.y, log_odds, np.ones(len(truth)))
+    return _fit(Binomial(np.ones((1, len(y))), y, weight, log_odds), np.zeros(1), ci)[0]
 
 
 def oe(y: Any, risk: ArrayLike, *, horizon: float | None = None, cause: int | None = 1, ci: bool = True) -> Estimate:
@@ -100,8 +103,34 @@ def recalibration(y: Floats, log_odds: Floats, weight: Floats, *, ci: bool) -> l
     elif events.min() >= others.max() or events.max() <= others.min():
         reason = "the risks separate the outcomes, so the slope is infinite"
     else:
-        return _fit(Binomial(np.array([np.ones(len(y)), log_odds]), y, weight), np.array([0.0, 1.0]), ci)
+        found = _line(*_condensed(y, log_odds, weight), ci)
+        steep = len(y) >= MANY and not abs(found[1].estimate) * _band(log_odds) < 0.1
+        return _line(y, log_odds, weight, ci) if steep else found
     return [Estimate(reason=reason)] * 2
+
+
+def _line(y: Floats, log_odds: Floats, weight: Floats, ci: bool) -> list[Estimate]:
+    return _fit(Binomial(np.array([np.ones(len(y)), log_odds]), y, weight), np.array([0.0, 1.0]), ci)
+
+
+def _band(log_odds: Floats) -> float:
+    return min(np.ptp(log_odds) / 400, 1 / 48) + 1e-9
+
+
+def _condensed(y: Floats, log_odds: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """Many rows as two for each outcome and narrow band, with the same mean and variance. Fits move by about 10⁻⁸."""
+    if len(y) < MANY:
+        return y, log_odds, weight
+    low, width = log_odds.min(), _band(log_odds)
+    place = (log_odds - low) / width
+    cell = place.astype(np.intp)
+    place -= cell
+    cell += cell + (y == 1)
+    moment = weight * place
+    sums = np.array([np.bincount(cell, it) for it in (weight, moment, moment * place)])
+    total, first, second = sums[:, used := np.flatnonzero(sums[0])]
+    centre, spread = used // 2 + first / total, np.sqrt(np.maximum(second / total - (first / total) ** 2, 0))
+    return np.tile(used % 2.0, 2), low + width * np.append(centre - spread, centre + spread), np.tile(total / 2, 2)
 
 
 def _fit(likelihood: Binomial, start: Floats, ci: bool) -> list[Estimate]:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
-from soundrisk.arrays import Floats, Ints
+from soundrisk.arrays import Floats, Ints, ascending, by_group
 from soundrisk.endpoint import ByHorizon, Endpoint, endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import LOGIT, Estimate, standard_error
@@ -33,30 +33,36 @@ def auc(
     rank = ranks(outcomes.scores(risk, len(truth)))
     if not (truth.events and truth.others):
         return Estimate(reason=truth.reason or ONE_OUTCOME)
-    area = min(weighted_auc(rank, truth.weight * truth.y, truth.weight * (1 - truth.y)), 1.0)
-    return with_limits(area, auc_error(truth, placements(truth, rank))) if ci else Estimate(area)
+    events = truth.weight * truth.y
+    if not ci:
+        return Estimate(min(weighted_auc(rank, events, truth.weight - events), 1.0))
+    placement = placements(truth, rank)
+    return with_limits(min(float(placement @ events / events.sum()), 1.0), auc_error(truth, placement))
 
 
 def auc_within_site(y: ArrayLike, risk: ArrayLike, site: ArrayLike, *, ci: bool = True) -> Estimate:
     """The AUC over pairs of patients from the same site, with the infinitesimal jackknife's standard error."""
     y = outcomes.binary(y)
-    rank = ranks(outcomes.scores(risk, len(y)))
-    codes = site_codes(site, len(y))
+    score, codes = outcomes.scores(risk, len(y)), site_codes(site, len(y))
+    order = by_group(ascending(score), codes)
+    y, score, codes = y[order], score[order], codes[order]
     events, others = np.bincount(codes, y), np.bincount(codes, 1 - y)
     total = events @ others
     if not total:
         return Estimate(reason="no site has both outcomes")
+    rank = np.append(0, np.cumsum((score[1:] != score[:-1]) | (codes[1:] != codes[:-1])))
     # Ranked by site and then by risk, a patient is right or wrong about every pair with another site: take those off.
-    elsewhere = np.where(y == 1, (np.cumsum(others) - others)[codes], (events.sum() - np.cumsum(events))[codes])
-    right = _concordant(y, ranks(codes * (rank.max() + 1) + rank), y, 1 - y) - elsewhere
+    own = codes + len(events) * (y == 1)
+    elsewhere = np.append(events.sum() - np.cumsum(events), np.cumsum(others) - others)[own]
+    right = _concordant(y, rank, y, 1 - y) - elsewhere
     area = float(right @ y / total)
-    influence = (right - area * np.where(y == 1, others[codes], events[codes])) / total
+    influence = (right - area * np.append(events, others)[own]) / total
     return with_limits(area, float(np.linalg.norm(influence))) if ci else Estimate(area)
 
 
 def ranks(score: Floats | Ints) -> Ints:
     """Each score's place among the distinct scores."""
-    order, rank = np.argsort(score), np.zeros(len(score), dtype=np.intp)
+    order, rank = ascending(score), np.zeros(len(score), dtype=np.intp)
     ordered = score[order]
     rank[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
     return rank
@@ -92,15 +98,14 @@ def auc_error(truth: Endpoint, placement: Floats) -> float:
         shares = truth.weight / np.where(truth.y, truth.rate, 1 - truth.rate)
         area = (shares * placement) @ truth.y / len(truth)
         return standard_error(truth.influence(shares * (placement - area)))
-    groups = placement[truth.y == 1], placement[truth.y == 0]
+    groups = placement.compress(truth.y == 1), placement.compress(truth.y == 0)
     return float(np.sqrt(sum(group.var(ddof=1) / len(group) for group in groups)))
 
 
 def _concordant(y: Floats, rank: Ints, events: Floats, others: Floats) -> Floats:
     events, others = (np.bincount(rank, weights).astype(float, copy=False) for weights in (events, others))
-    others_below = np.cumsum(others) - others / 2
-    events_above = events.sum() - np.cumsum(events) + events / 2
-    return np.where(y == 1, others_below[rank], events_above[rank])
+    right = np.concatenate([events.sum() - np.cumsum(events) + events / 2, np.cumsum(others) - others / 2])
+    return right.take(rank + len(events) * (y == 1))
 
 
 def with_limits(area: float, se: float) -> Estimate:

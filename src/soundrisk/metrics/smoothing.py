@@ -15,15 +15,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from soundrisk import outcomes
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints, ascending
 from soundrisk.endpoint import ByHorizon, Endpoint, endpoint
 from soundrisk.errors import DataError
 from soundrisk.estimate import Estimate, wilson
 
 SMOOTHERS = {"loess": (0.75, 2), "lowess": (2 / 3, 1)}  # share of patients in a window, degree
 FEWEST = 10
-_CHUNK = 4096
-_KNOTS = 100
+MOST_EXACT = 50_000  # distinct risks
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,13 @@ def ici(
     if truth.reason or truth.events + truth.others < FEWEST:
         return CalibrationError(reason=truth.reason or f"a smooth curve needs {FEWEST} patients with a known outcome")
     windows = _Windows(truth, risk, smoother)
-    risk = np.sort(risk)
-    points = np.unique(risk)
-    if isinstance(truth, ByHorizon) and len(points) > 2 * _KNOTS:  # the weights' own error is far above what this adds
-        points = np.union1d(points[:: len(points) // _KNOTS], np.linspace(points[0], points[-1], _KNOTS))
-    smooth = np.concatenate([windows.fit(points[start : start + _CHUNK])[0] for start in range(0, len(points), _CHUNK)])
-    distance = np.abs(np.interp(risk, points, smooth) - risk)
+    risk = windows.x if len(windows.x) == len(risk) else np.sort(risk)
+    points = risk[np.append(True, risk[1:] != risk[:-1])]
+    # Chance, and any censoring weights, move the curve far more than interpolation does.
+    exact, knots = (200, 100) if isinstance(truth, ByHorizon) else (MOST_EXACT, 2_000)
+    if len(points) > exact:
+        points = np.union1d(points[:: len(points) // knots], np.linspace(points[0], points[-1], knots))
+    distance = np.abs(np.interp(risk, points, windows.fit(points)[0]) - risk)
     e50, e90, emax = np.quantile(distance, [0.5, 0.9, 1]).tolist()
     return CalibrationError(float(distance.mean()), e50=e50, e90=e90, emax=emax)
 
@@ -91,48 +91,50 @@ class _Windows:
         if smoother not in SMOOTHERS:
             raise DataError(f"smoother should be 'loess' or 'lowess', not {smoother!r}.")
         span, self.degree = SMOOTHERS[smoother]
-        weight, order = np.broadcast_to(truth.weight, len(truth)), np.argsort(risk)
-        order = order[weight[order] > 0]
-        self.x, self.weight, y = risk[order], weight[order], truth.y[order]
+        weight, order = np.broadcast_to(truth.weight, len(truth)), ascending(risk)
+        order = order if weight.all() else order[weight[order] > 0]
+        self.x, self.weight, y = risk.take(order), weight[order], truth.y.take(order)
         self.size = max(int(span * len(y) + 1e-7), 1)
         self.middle = len(y) // 2
         self.turning = (self.x[: -self.size] + self.x[self.size :]) / 2  # past these, the window moves up by one
-        self.of_rows = self._running(self.weight, 10 + 2 * self.degree)
-        self.of_events = self._running(self.weight * y, 10 + self.degree)
+        self.events = self.weight * y
 
     def fit(self, at: Floats) -> tuple[Floats, Floats]:
         """The smooth at each point, and the first row of the inverse of that point's normal equations."""
-        normal = self._hankel(self._sums(self.of_rows, at, 3))
+        normal = self._hankel(self._sums(self.weight, at, 3, 2 * self.degree))
         # Where a window holds too few distinct risks for a polynomial, this leaves their weighted mean.
         normal += normal[:, :1, :1] * np.diag([0, 1e-13, 1e-13][: self.degree + 1])
         rows = np.linalg.solve(normal, np.eye(self.degree + 1)[0])
-        return (rows * self._sums(self.of_events, at, 3).T).sum(axis=1), rows
+        return (rows * self._sums(self.events, at, 3, self.degree).T).sum(axis=1), rows
 
     def variance_factor(self, at: Floats, rows: Floats) -> Floats:
         """The sum of the squared weights that the smooth gives to the patients."""
-        squares = self._hankel(self._sums(self._running(self.weight**2, 19 + 2 * self.degree), at, 6))
+        squares = self._hankel(self._sums(self.weight**2, at, 6, 2 * self.degree))
         return np.clip(np.einsum("ni,nij,nj->n", rows, squares, rows), 1 / len(self.x), 1e6)
 
     def _hankel(self, sums: Floats) -> Floats:
         order = np.arange(self.degree + 1)
         return sums.T[:, order[:, None] + order]
 
-    def _running(self, values: Floats, powers: int) -> Floats:
-        """Σ values · (x − median)^k from the median to each position, negative on the way down."""
-        centred = self.x - self.x[self.middle]
-        running = np.zeros((powers, len(values) + 1))
-        for row in running:
-            row[self.middle + 1 :] = np.cumsum(values[self.middle :])
-            row[: self.middle] = -np.cumsum(values[: self.middle][::-1])[::-1]
-            values = values * centred
-        return running
+    def _running(self, values: Floats, powers: int, edges: Ints) -> Floats:
+        """Σ values · (x − median)^k from the median to each of these positions, negative on the way down."""
+        stops, place = np.unique(np.append(edges, [0, self.middle, len(values)]), return_inverse=True)
+        some = np.flatnonzero(values)
+        values, centred, starts = values[some], self.x[some] - self.x[self.middle], np.searchsorted(some, stops)
+        filled, parts = np.flatnonzero(np.diff(starts)), np.zeros((powers, len(stops) - 1))
+        for part in parts:
+            part[filled] = np.add.reduceat(values, starts[filled])
+            values *= centred
+        down, up = np.split(parts, [place[-2]], axis=1)
+        running = np.hstack([-down[:, ::-1].cumsum(axis=1)[:, ::-1], np.zeros((powers, 1)), up.cumsum(axis=1)])
+        return running[:, place[:-3].reshape(edges.shape)]
 
-    def _sums(self, running: Floats, at: Floats, power: int) -> Floats:
-        """Σ values · (1 − |u|³)^power · u^j for each j, where u runs from −1 to 1 over the window."""
+    def _sums(self, values: Floats, at: Floats, power: int, highest: int) -> Floats:
+        """Σ values · (1 − |u|³)^power · u^j for each j up to `highest`. u runs from −1 to 1 over the window."""
         first = np.searchsorted(self.turning, at)
         reach = np.maximum(np.maximum(at - self.x[first], self.x[first + self.size - 1] - at), 1e-9)
         edges = np.searchsorted(self.x, [at - reach, at, at + reach])
-        sides = np.diff(running[:, edges], axis=1)
+        sides = np.diff(self._running(values, 3 * power + highest + 1, edges), axis=1)
         scale = np.ones(len(at))
         for row in sides:
             row *= scale
@@ -141,10 +143,9 @@ class _Windows:
         for lowest in range(1, len(sides)):  # the binomial theorem, moving the origin from the median to each point
             sides[lowest:] += shift * sides[lowest - 1 : -1]
         below, above = sides[:, 0], sides[:, 1]
-        orders = len(sides) - 3 * power
         return np.sum(
             [
-                comb(power, term) * (below + (-1) ** term * above)[3 * term : 3 * term + orders]
+                comb(power, term) * (below + (-1) ** term * above)[3 * term : 3 * term + highest + 1]
                 for term in range(power + 1)
             ],
             axis=0,

@@ -60,7 +60,7 @@ class Reader:
     def rules(self, table: Table) -> dict[str, Rule]:
         """What the options say of each of the table's columns."""
         known = self.model.conventions_
-        return column_rules(table, self.mends, known.outcome, [known.id, known.site])
+        return column_rules(table, self.mends, [known.outcome], [known.id, known.site])
 
     def read(self, table: Table, rows: Ints | None = None) -> pd.DataFrame:
         """These rows, under the model's names. Numbers are numbers, levels are categories, and paths are full."""

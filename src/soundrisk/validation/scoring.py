@@ -73,8 +73,10 @@ def judged(cohort: Cohort, whole: Endpoint, held_out: HeldOut) -> Floats:
 def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Scores:
     """Every figure of one model."""
     every_risk = held_out.at(whole)
-    scored, rows = ~np.isnan(every_risk), np.flatnonzero(~np.isnan(judged(cohort, whole, held_out)))
-    if not rows.size or (truth := whole if len(rows) == len(whole) else whole[rows]).reason:
+    # In the order of the risks, no yes/no metric needs to sort. Follow-up is already sorted by time.
+    order = np.arange(len(whole)) if cohort.followup else np.argsort(every_risk)
+    rows = order.compress(~np.isnan(judged(cohort, whole, held_out))[order])
+    if not rows.size or (truth := whole if cohort.followup and len(rows) == len(whole) else whole[rows]).reason:
         raise DataError(
             f"Nothing can be validated at --horizon {whole.horizon:g}: that takes follow-up as long both in a held-out "
             "fold and in the rows that the model is fitted on. Choose an earlier horizon."
@@ -87,7 +89,7 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
         if not held_out.borrowed:
             found["integrated_brier"] = metrics.integrated_brier(truth.followup, curves.risk, curves.times)
         found["gnd_p"] = Estimate(test.p, reason=test.reason or f"chi-square {test.chi2:.2f} on {test.df} df")
-    by_site = cohort.rows_by_site()
+    by_site = cohort.rows_by_site(order)
     if cohort.site is None or len(by_site) < 2:
         found |= _within_folds(truth, risk, fold[rows]) if fold.any() else {}
         return Scores(Figure.each("overall", "", truth, found), {}, Across("internal"))
@@ -96,20 +98,18 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
     found[f"{_metrics(truth)[0]}_within_site"] = within
     sites, large = {}, {}
     for name, own in by_site.items():
-        local, lacking = whole[own], ""
+        local, own_risk, lacking = whole[own], every_risk[own], ""
         if fold[own[0]] in held_out.failed:
             lacking = "its fold could not be fitted"
-        elif not scored[own].all():
+        elif np.isnan(own_risk).any():
             lacking = f"not estimable: the other sites' follow-up ends before {whole.horizon:g}"
         if reason := local.reason or lacking:
             estimates = dict.fromkeys(_metrics(whole), Estimate(reason=reason))
         else:
-            estimates = group_estimates(local, every_risk[own])
+            estimates = group_estimates(local, own_risk)
         sites[name] = Figure.each("site", name, local, estimates)
         if sites[name]["auc"].known and cohort.people_in(own) >= SMALLEST_GROUP:
-            large[name] = sites[name] | Figure.each(
-                "site", name, local, group_accuracies(local, every_risk[own], truth.rate)
-            )
+            large[name] = sites[name] | Figure.each("site", name, local, group_accuracies(local, own_risk, truth.rate))
     if not too_few(truth):
         found |= group_accuracies(truth, risk, truth.rate)
     across = across_sites(sites, truth, risk, curves, site, within)

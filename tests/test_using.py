@@ -1,0 +1,185 @@
+"""After the first study: `validate`, `update`, each risk's interval, and decision curves."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import figure, quick, simulate, timed, timed_cohort, warned
+from scipy.special import expit, logit
+from sklearn.metrics import log_loss, roc_auc_score
+from statsmodels.api import GLM, add_constant, families
+
+import soundrisk
+from soundrisk import DataError, LinearSurvival, LogisticRisk, metrics
+
+pytestmark = pytest.mark.filterwarnings("ignore::soundrisk.DataWarning")
+ROLES = {"outcome": "death", "site": "site"}
+NETWORK = "neural:members=2,width=16"
+
+
+@pytest.fixture
+def scored():
+    table = simulate()
+    return table.assign(
+        old=expit(0.05 * (table.age - 60) - 0.5).round(3),
+        new=expit(0.08 * (table.age - 60) + (table.stage == "late") - 1),
+    )
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return quick(simulate(3000, 10, shifts=[-0.6, 0, 0.6])).save(tmp_path_factory.mktemp("saved")).parent
+
+
+def test_columns_of_risks_are_judged_as_they_are_and_compared(scored, tmp_path):
+    found = soundrisk.validate(scored, **ROLES, risk=["old", "new"])
+    for site, own in scored.groupby("site"):
+        assert figure(found, "site", "auc", site).estimate == pytest.approx(roc_auc_score(own.death, own.old))
+    paired = metrics.compare(scored.death, scored.new, scored.old)
+    assert list(figure(found, "difference", "auc", "old")[["estimate", "low"]]) == pytest.approx(
+        [paired.estimate, paired.low]
+    )
+    women = scored[scored.sex == "Female"]
+    assert figure(found, "subgroup", "oe", "sex=Female").estimate == pytest.approx(women.death.sum() / women.old.sum())
+    page = found.save(tmp_path).read_text().lower()
+    assert "held-out" not in page
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("spell", [lambda it: it * 100, lambda it: it.map("{:.1%}".format)])
+def test_percentages_are_asked_about(scored, spell):
+    table = scored.assign(old=spell(scored.old))
+    with pytest.raises(DataError, match=r"(?s)row 1\b.*--percent"):
+        soundrisk.validate(table, **ROLES, risk="old")
+    found = soundrisk.validate(table, **ROLES, risk="old", percent=True)
+    assert found.predictions.risk.to_numpy() == pytest.approx(scored.old.to_numpy())
+
+
+def test_a_score_or_a_code_is_no_risk_and_0_and_1_keep_their_rows(scored):
+    with pytest.raises(DataError, match="turn it into a probability"):
+        soundrisk.validate(scored.assign(old=logit(scored.old)), **ROLES, risk="old")
+    scored.loc[:2, "old"] = -1, 0, 1
+    with pytest.raises(DataError, match="--missing old=-1"):
+        soundrisk.validate(scored, **ROLES, risk="old")
+    found = soundrisk.validate(scored, **ROLES, risk="old", missing=[-1, 0])
+    assert figure(found, "overall", "log_loss").rows == 599
+    assert np.isfinite(figure(found, "overall", "slope").estimate)
+    assert warned(found, "0 or 1 in 2 rows")
+
+
+def test_true_risks_by_a_horizon_are_calibrated(tmp_path):
+    table = timed_cohort(6000)
+    table["risk"] = 1 - np.exp(-365 * np.exp(0.06 * (table.age - 60) + 0.8 * (table.stage == "late")) / 1500)
+    found = soundrisk.validate(table, outcome="status", time="days", horizon=365, site="site", risk="risk")
+    assert [figure(found, "pooled", it).estimate for it in ("oe", "slope")] == pytest.approx([1, 1], abs=0.07)
+    assert found.save(tmp_path).exists()
+
+
+def test_a_saved_model_is_validated_on_a_new_cohort_that_is_described(saved, command, tmp_path):
+    new = simulate(seed=1).assign(age=lambda it: it.age + 10)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    options = "--saved", saved, "--outcome", "death", "--site", "site", "--out", tmp_path / "out"
+    assert command("validate", tmp_path / "new.csv", *options)[0] == 0
+    written = pd.read_csv(tmp_path / "out" / "predictions.csv")
+    assert written.risk.to_numpy() == pytest.approx(soundrisk.predict(saved, new).risk.to_numpy())
+    assert "training patients" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_an_update_lies_between_none_and_plain_recalibration_and_nears_the_second(saved):
+    old, local, gaps = soundrisk.load(saved), simulate(20_000, 1, seed=1, shifts=1.0), []
+    for size in 50, 20_000:
+        own, found = local[:size], soundrisk.update(saved, local[:size], outcome="death")
+        before, after = old.predict_proba(own)[:, 1], found.model.predict_proba(own)[:, 1]
+        plain = GLM(own.death, add_constant(logit(before)), families.Binomial()).fit().predict()
+        assert before.mean() < after.mean() < plain.mean() + 1e-4
+        assert found.gain.loss[0] == pytest.approx(log_loss(own.death, before))
+        gaps.append(np.abs(after - plain).max())
+    assert gaps[1] < 0.002 < 0.02 < gaps[0]
+    assert found.gain.high[2] < 0
+
+
+def test_fifty_patients_do_no_harm_on_average(saved):
+    old, losses = soundrisk.load(saved), []
+    for seed, shift in enumerate(np.random.default_rng(0).normal(0, 0.5, 25)):
+        local = simulate(3000, 1, seed + 1, shift)
+        new = soundrisk.update(old, local[:50], outcome="death").model
+        losses.append([log_loss(local.death[50:], it.predict_proba(local[50:])) for it in (old, new)])
+    assert np.diff(np.mean(losses, axis=0)) < -0.005
+
+
+@pytest.mark.parametrize("model", ["linear", NETWORK, f"{NETWORK},head=deephit"])
+@pytest.mark.parametrize("competing", [None, 2])
+def test_an_update_with_times_finds_the_new_hazard_and_is_saved_whole(model, competing, tmp_path):
+    table, local = (timed_cohort(3000, *it, competing=bool(competing)) for it in ((3, 0, [-0.3, 0, 0.3]), (1, 1, 0.7)))
+    old = timed(table, model=model, competing=competing).model
+    found = soundrisk.update(old, local, outcome="status", competing=competing)
+    y = local[["status", "days"]].set_axis(["event", "time"], axis=1)
+    before, after = (it.predict_risk(local, [365])[:, 0] for it in (old, found.model))
+    assert metrics.oe(y, before, horizon=365).estimate > 1.4
+    assert metrics.oe(y, after, horizon=365).estimate == pytest.approx(1, abs=0.06)
+    assert soundrisk.predict(found.save(tmp_path), local).risk.to_numpy() == pytest.approx(after, abs=1e-6)
+
+
+def test_the_command_keeps_the_old_model_and_takes_a_hospital_without_events(saved, command, tmp_path):
+    local, before = simulate(40, 1, seed=2).assign(death=0), (saved / "model" / "model.json").read_bytes()
+    local.to_csv(tmp_path / "local.csv", index=False)
+    arguments = "update", saved, tmp_path / "local.csv", "--outcome", "death", "--out"
+    assert "is being updated" in command(*arguments, saved)[2]
+    assert command(*arguments, tmp_path / "new")[0] == 0
+    assert (saved / "model" / "model.json").read_bytes() == before
+    old, new = (soundrisk.predict(it, local).risk for it in (saved, tmp_path / "new"))
+    assert ((new > 0.005) & (new < old)).all()
+    assert json.loads((tmp_path / "new" / "study.json").read_text())["events"] == 0
+    with pytest.raises(DataError, match="one hospital"):
+        soundrisk.update(saved, simulate(), **ROLES)
+
+
+def test_the_interval_under_maximum_likelihood_is_that_of_statsmodels():
+    table = simulate().dropna()
+    X = table[["age", "marker"]]
+    peer = GLM(table.death, add_constant(X), families.Binomial()).fit().get_prediction().conf_int()
+    assert LogisticRisk(method="ml").fit(X, table.death).predict_interval(X) == pytest.approx(peer, abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["yes/no", "times", "competing"])
+def test_intervals_cover_the_true_risk(kind):
+    new, covered = timed_cohort(40, seed=999), []
+    rate = np.exp(0.06 * (new.age - 60) + 0.8 * (new.stage == "late")).to_numpy() / 1500
+    total = rate + (kind == "competing") * np.exp(new.age.to_numpy() / 30 - 2) / 1500
+    truth = rate / total * (1 - np.exp(-365 * total))
+    for seed in range(60):
+        table = timed_cohort(800, seed=seed, competing=kind == "competing")
+        X = table[["age", "stage"]]
+        if kind == "yes/no":
+            truth = expit(0.05 * new.age - 4 + (new.stage == "late"))
+            y = np.random.default_rng(seed + 100).logistic(size=800) < 0.05 * X.age - 4 + (X.stage == "late")
+            low, high = LogisticRisk().fit(X, y).predict_interval(new).T
+        else:
+            y = pd.DataFrame({"event": table.status, "time": table.days})
+            low, high = LinearSurvival(horizon=365).fit(X, y).predict_interval(new, [365])[:, 0].T
+        covered.append((low < truth) & (truth < high))
+    assert 0.92 < np.mean(covered) < 0.99
+
+
+def test_predict_flags_patients_outside_the_training_range(saved):
+    new = simulate(4, seed=1).assign(
+        age=[60, 130, 60, 60], marker=[1, 1, np.nan, 1], stage=["late", "late", "late", "odd"]
+    )
+    found = soundrisk.predict(saved, new)
+    assert list(found.outside_range) == [0, 1, 0, 1]
+    assert ((found.low < found.risk) & (found.risk < found.high)).all()
+
+
+def test_net_benefit_under_censoring_is_that_of_the_uncensored_patients():
+    random = np.random.default_rng(0)
+    rate = random.lognormal(-1, 1, 50_000)
+    time, end, risk = random.exponential(1 / rate), random.exponential(1.5, 50_000), 1 - np.exp(-rate)
+    y, at = {"event": time <= end, "time": np.minimum(time, end)}, [0.4, 0.1, 0.7]
+    found, whole = metrics.net_benefit(y, risk, at, horizon=1), metrics.net_benefit(time <= 1, risk, at)
+    assert found.to_numpy() == pytest.approx(whole.to_numpy(), abs=0.012)
+
+
+def test_the_sample_size_command(command):
+    assert "662 patients" in command("sample-size", "--parameters", 24, "--prevalence", 0.174, "--r2", 0.288)[1]
+    assert "--prevalence should be" in command("sample-size", "--parameters", 24, "--prevalence", 17.4)[2]
