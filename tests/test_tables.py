@@ -62,6 +62,8 @@ def test_text_layouts(tmp_path, clean, text):
         ("utf-16", "서울"),
         ("cp949", "서울대학교병원"),
         ("cp1252", "Zürich"),
+        ("cp1252", "São João"),
+        ("cp1252", "Tromsø"),
     ],
 )
 def test_encodings(tmp_path, clean, encoding, site):
@@ -153,3 +155,22 @@ def test_unreadable_files(tmp_path, name, content, message):
 def test_no_such_file():
     with pytest.raises(DataError, match=r"no file 'nowhere\.csv'"):
         quick("nowhere.csv")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("label", ["Total", None])
+def test_a_row_of_totals_is_asked_about_and_notes_go_by_themselves(tmp_path, name, label):
+    table = simulate(100)
+    below = pd.DataFrame([{"site": label, **table.sum(numeric_only=True)}, {"site": "Source: the registry"}])
+    whole, path = pd.concat([table, below]), tmp_path / name
+    (whole.to_csv if name == "a.csv" else whole.to_excel)(path, index=False)
+    model = quick(table).model
+    with pytest.raises(DataError, match=r"(?s)Row 101 .* totals.*--skip-last 1"):
+        soundrisk.predict(model, path)
+    assert soundrisk.predict(model, path, skip_last=1).risk.equals(soundrisk.predict(model, table).risk)
+
+
+def test_a_level_called_total_is_no_row_of_totals(tmp_path):
+    table = simulate(100).replace({"stage": {"late": "Total"}}).sort_values("stage", key=lambda it: it == "Total")
+    table[table.columns[::-1]].drop(columns="death").assign(death=table.death).to_csv(tmp_path / "a.csv", index=False)
+    assert len(quick(tmp_path / "a.csv").predictions) == 100

@@ -15,7 +15,8 @@ from soundrisk.text import level_key, name_key, natural_order, suggestion, tidy
 
 # "None" and "unknown" are left out on purpose: both are ordinary clinical levels.
 MISSING_WORDS = (
-    *("", ".", "?", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "#NULL!", "<NA>", "NA_NA"),
+    *("", ".", "?", "NA", "N/A", "n/a", "NaN", "NULL", "#N/A", "<NA>", "NA_NA"),
+    *("#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"),  # as a workbook's own errors are read
     *("[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]", "[Discrepancy]"),
 )
 _MISSING_KEYS = frozenset(map(level_key, MISSING_WORDS))
@@ -86,6 +87,7 @@ class Conventions:
     thousands: str | None = None
     rules: dict[str, Rule] = field(default_factory=dict)
     time: str | None = None
+    dates: Sequence[str] = ()  # the columns of the start and the end, if `time` came from those
     horizons: Sequence[float] = ()
     training: dict[str, Any] = field(default_factory=dict)  # who its patients were: see `analyses.case_mix`
     between_sites: dict[str, list[float]] = field(default_factory=dict)  # see `analyses.recalibration`

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from soundrisk.errors import DataError
 
 MANIFEST = "study.json"
+_SCRATCH = ".soundrisk-"
 
 
 def sha256(content: bytes) -> str:
@@ -44,6 +48,7 @@ def own_files(folder: Path, wanted: Iterable[str], kind: str = "study") -> list[
     """The files of an earlier job of this kind in the folder. Any other file under a wanted name is an error."""
     if folder.exists() and not folder.is_dir():
         raise DataError(f"'{folder}' is a file. Choose a folder for the results with --out.")
+    settle(folder)
     written = listed_files(folder, kind)
     inside = [name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())]
     own = [
@@ -72,16 +77,27 @@ def write_folder(folder: Path, contents: Mapping[str, bytes], *, replacing: Iter
     """Write the files into the folder, and take away those named in `replacing`. On any failure nothing changes."""
     home = folder if folder.exists() else folder.parent
     home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".soundrisk-", dir=home) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
+    settle(home)
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=home) as scratch, FileLock(Path(scratch, "lock")):
+        new, ready, old = (Path(scratch, name) for name in ("new", "ready", "old"))
         for name, content in contents.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(content)
         if home is folder:
-            moves = [(folder / name, old / name) for name in replacing]
-            _move_all([*moves, *((new / name, folder / name) for name in contents)])
+            away = [(folder / name, old / name) for name in replacing]
+            _move_all([*away, (new, ready), *((ready / name, folder / name) for name in contents)])
         else:
             new.rename(folder)
+
+
+def settle(folder: Path) -> None:
+    """Clear up after a write that was killed. Within its instant of renaming, that finishes it or takes it back."""
+    for lock in folder.glob(f"{_SCRATCH}*/lock"):
+        with suppress(Timeout, PermissionError):  # another job's, or another user's
+            with FileLock(lock, timeout=0):
+                source = lock.with_name("ready" if lock.with_name("ready").exists() else "old")
+                _move_all([(it, folder / it.relative_to(source)) for it in source.rglob("*") if it.is_file()])
+            shutil.rmtree(lock.parent, ignore_errors=True)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
@@ -89,9 +105,10 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
     try:
         for source, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
             done.append((source, target))
+            source.replace(target)
     except BaseException:
         for source, target in reversed(done):
-            target.replace(source)
+            if not source.exists():
+                target.replace(source)
         raise

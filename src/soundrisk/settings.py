@@ -26,6 +26,10 @@ class Reading:
         The mark between groups of three digits.
     skip_rows
         Rows to pass over before looking for the header.
+    skip_last
+        Rows at the end that are no patients, such as totals.
+    dates
+        The order of day, month and year, where the dates leave it open: dmy, mdy or ymd.
     """
 
     sheet: str | None = None
@@ -34,6 +38,8 @@ class Reading:
     decimal: str | None = None
     thousands: str | None = None
     skip_rows: int = 0
+    skip_last: int | None = None
+    dates: str | None = None
 
     @classmethod
     def of(cls, keywords: dict[str, Any], others: Iterable[str]) -> Reading:
@@ -60,6 +66,10 @@ class Roles:
         The outcome's value for the event. Not needed for 0/1, true/false or yes/no.
     time
         The column with the time from the start to the event or to the end of follow-up.
+    start
+        In place of --time, the column with the date on which follow-up starts. Times are then in days.
+    end
+        With --start, the column with the date of the event or of the end of follow-up.
     horizon
         With --time, the time by which the risk is wanted, in that column's unit. Repeat it for several.
     competing
@@ -85,6 +95,8 @@ class Roles:
     outcome: str
     event: str | None = None
     time: str | None = None
+    start: str | None = None
+    end: str | None = None
     horizon: list[float] = field(default_factory=list)
     competing: list[str] = field(default_factory=list)
     site: str | None = None
@@ -95,6 +107,10 @@ class Roles:
     exclude: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     subgroup: list[str] = field(default_factory=list)
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.time or self.start or self.end)
 
     @property
     def default_model(self) -> str:

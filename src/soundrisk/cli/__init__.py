@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can mend ends it with a message and status 1."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # imports and charts make many objects that live on, and sweeping them costs a tenth
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a kill also tidies up
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DataWarning)

@@ -164,6 +164,8 @@ def update(
     out: Path,
     event: str | None = None,
     time: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
     competing: list[str] | None = None,
     site: str | None = None,
     id: str | None = None,
@@ -186,6 +188,10 @@ def update(
         The outcome's value for the event.
     time
         The column with the follow-up. Default: the study's.
+    start
+        Or the column with the date on which it starts.
+    end
+        And that with the date on which it ends.
     competing
         A value of the outcome for a competing event.
     site
@@ -194,7 +200,7 @@ def update(
         The column that identifies a patient.
     """
     updating.check_folder(out.expanduser(), model.expanduser())
-    options = {"event": event, "time": time, "competing": competing, "site": site, "id": id}
+    options = {"event": event, "time": time, "start": start, "end": end, "competing": competing, "site": site, "id": id}
     options |= asdict(mends or Mends()) | asdict(reading or Reading())
     finish(updating.update(model, data, outcome=outcome, **options), out, "New model")  # type: ignore[arg-type]
 

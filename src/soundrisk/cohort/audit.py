@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Flags, Ints
-from soundrisk.cohort import grouping, imaging, timing
+from soundrisk.cohort import dates, grouping, imaging, timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
 from soundrisk.cohort.outcome import event_levels
 from soundrisk.cohort.predictors import Predictors
@@ -19,7 +19,7 @@ from soundrisk.errors import DataError
 from soundrisk.followup import Followup
 from soundrisk.settings import Mends, Reading, Roles
 from soundrisk.tables import Data, Table, read_table
-from soundrisk.text import count, level_key, listing
+from soundrisk.text import count, distinct, level_key, listing
 
 MAX_SITES = 10_000
 
@@ -36,7 +36,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         for name in entry.split(",")
     ]
     literal = [name for entry in roles.categorical for name in (entry, *entry.split(","))]
-    names = [*filter(None, (roles.outcome, roles.time)), *labels, *listed, *purpose.needed]
+    names = [*filter(None, (roles.outcome, roles.time, roles.start, roles.end)), *labels, *listed, *purpose.needed]
     table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns, *purpose.text])
 
     outcome = table.find(roles.outcome, "named in --outcome")
@@ -44,7 +44,11 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         table.find(name, f"named in --{role}") if (name := getattr(roles, role)) else None
         for role in ("time", "site", "id", "image")
     )
-    taken = [name for name in (outcome, time_column, site_column, id_column, image_column) if name]
+    date_columns = [table.find(name, f"named in --{it}") for it in ("start", "end") if (name := getattr(roles, it))]
+    if date_columns:
+        time_column = distinct([*table.names, "days"])[-1]
+        table = replace(table, frame=table.frame.assign(**{time_column: np.nan}), file_digest=table.digest())
+    taken = [name for name in (outcome, time_column, *date_columns, site_column, id_column, image_column) if name]
     taken += (risk_columns := named_columns(table, purpose.risks, "--risk"))
     named = named_columns(table, roles.predictors, "--predictors")
     for name in taken:
@@ -60,6 +64,8 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
     events, competing = _coding(outcome, levels, roles, value_labels, questions, purpose.judging)
     kept = levels.codes >= 0
     dropped = {f"no outcome in '{outcome}'": int((~kept).sum())}
+    if date_columns:
+        table.frame[time_column] = dates.days_between(table, rules, date_columns, kept, reading.dates)
     if time_column:
         times = timing.read_times(table, time_column, rules[time_column], kept, questions)
         dropped[f"no time in '{time_column}'"] = int((kept & np.isnan(times)).sum())
@@ -112,7 +118,10 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
     if time_column:
         meanings = {"is the event": event, "competes with it": rival, "is censored": non_event}
         note = "; ".join(f"'{value}' {meaning}" for meaning, value in meanings.items() if value)
-        uses = [ColumnUse(outcome, "outcome", "status", note), ColumnUse(time_column, "time", "number")]
+        uses = [
+            ColumnUse(outcome, "outcome", "status", note),
+            ColumnUse(time_column, "time", "number", f"from {' to '.join(date_columns)}" * bool(date_columns)),
+        ]
     else:
         uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
     notices = _drop_notices(table, dropped, site_column, rules)
@@ -153,6 +162,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         notices=notices + predictors.notices,
         followup=followup,
         time_column=time_column,
+        date_columns=date_columns,
         horizons=horizons,
         competing=rival,
         images=images,
@@ -168,7 +178,7 @@ def _coding(
     """The levels for the event and for competing ones."""
     found = (
         timing.status_levels(name, levels, roles, labels, both=both)
-        if roles.time
+        if roles.timed
         else event_levels(name, levels, roles.event, labels, both=both)
     )
     if isinstance(found, Question):

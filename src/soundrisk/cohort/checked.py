@@ -59,6 +59,7 @@ class Cohort:
     notices: list[Notice]
     followup: Followup | None  # its cause 1 is `y`, and 2 is any competing one
     time_column: str | None
+    date_columns: list[str]  # from which the times came, if so
     horizons: list[float]
     competing: str
     images: ImageFiles | None

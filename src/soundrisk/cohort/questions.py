@@ -1,6 +1,6 @@
 """What only the user can settle, gathered into one message with the options ready to paste."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from soundrisk.errors import DataError
@@ -15,7 +15,7 @@ class Question:
     """A finding, and each answer with the options that give it. The likeliest answer comes first."""
 
     finding: str
-    answers: dict[str, Options]
+    answers: Mapping[str, Options]
 
 
 def unanswered(questions: Sequence[Question], source: str) -> DataError:
@@ -33,7 +33,7 @@ def unanswered(questions: Sequence[Question], source: str) -> DataError:
     keywords: dict[str, list[str | bool]] = {}
     for keyword, value in likeliest:
         keywords.setdefault(keyword, []).append(value)
-    single = ("event", "id", "decimal", "thousands")
+    single = ("event", "id", "decimal", "thousands", "dates", "percent", "ids_within_site")
     spelled = [f"{key}={values[0] if key in single else values!r}" for key, values in keywords.items()]
     error.add_note(f"In Python, the options are keywords: {', '.join(spelled)}")
     return error

@@ -24,7 +24,9 @@ _CENSORING_NAME = re.compile(r"(?i)cens|cnsr|alive|surviv(ed|or|al$)")
 
 def check_roles(roles: Roles) -> None:
     """The options for times make sense only together."""
-    if not roles.time and (roles.horizon or roles.competing):
+    if bool(roles.start) != bool(roles.end) or (roles.start and roles.time):
+        raise DataError("Give the follow-up either as --time, or as the two dates --start and --end.")
+    if not roles.timed and (roles.horizon or roles.competing):
         raise DataError("--horizon and --competing need --time, the column with each patient's time of follow-up.")
     if len(roles.horizon) > MAX_HORIZONS or not all(0 < horizon < np.inf for horizon in roles.horizon):
         raise DataError(
@@ -150,4 +152,4 @@ def _several(name: str, tally: str, values: list[str], events: list[str]) -> Que
 
 
 def _dates(name: str) -> DataError:
-    return DataError(f"The time '{name}' holds dates or clock times. Give a number, such as days from the start.")
+    return DataError(f"The time '{name}' holds dates or clock times. Name two columns of dates with --start and --end.")

@@ -38,6 +38,8 @@ def validate(
     percent: bool = False,
     event: object = None,
     time: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
     horizon: Horizons = None,
     competing: Values = None,
     site: str | None = None,
@@ -124,13 +126,18 @@ def _roles(model: RiskModel, roles: Roles, purpose: Purpose) -> Roles:
     if roles.predictors or roles.image:
         raise DataError("A saved model knows its own columns. Drop --predictors and --image.")
     horizons = horizons_for(model, roles.horizon)
-    if not horizons and roles.time:
+    if not horizons and roles.timed:
         raise DataError("This model is for a yes/no outcome, so it takes no --time.")
-    if horizons and not (roles.time or model.conventions_.time):
+    if not roles.timed:
+        known = model.conventions_
+        roles = (
+            replace(roles, start=known.dates[0], end=known.dates[1]) if known.dates else replace(roles, time=known.time)
+        )
+    if horizons and not roles.timed:
         raise DataError("This model is for a time-to-event outcome. Name the column of follow-up with --time.")
     if purpose.risks and len(horizons) > 1:
         raise DataError("A column of risks is for one time. Give that one as --horizon.")
-    return replace(roles, time=roles.time or model.conventions_.time, horizon=horizons)
+    return replace(roles, horizon=horizons)
 
 
 def _as_held_out(cohort: Cohort, risk: Floats) -> HeldOut:

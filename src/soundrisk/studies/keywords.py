@@ -33,7 +33,7 @@ def as_roles(keywords: Mapping[str, Any]) -> Roles:
     """From those of a job's keywords that name columns."""
     names = {
         name: tidy(it)
-        for name in ("outcome", "event", "time", "site", "id", "image")
+        for name in ("outcome", "event", "time", "start", "end", "site", "id", "image")
         if (it := keywords.get(name)) is not None
     }
     lists = {

@@ -31,6 +31,8 @@ def study(
     outcome: str,
     event: object = None,
     time: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
     horizon: Horizons = None,
     competing: Values = None,
     site: str | None = None,
@@ -55,8 +57,8 @@ def study(
 ) -> Study:
     """Fit a risk model and validate it site by site. No result is written until `Study.save`.
 
-    `data` is a DataFrame or a file's path, and the keywords are the options of `soundrisk study`; `sheet`, `sep`,
-    `encoding`, `decimal`, `thousands` and `skip_rows` among them. `missing` and `keep` also take a dict such as
+    `data` is a DataFrame or a file's path, and the keywords are the options of `soundrisk study`; those for
+    reading a file among them. `missing` and `keep` also take a dict such as
     `{"chol": 0}`, and `recode` one such as `{"age": {"> 89": 90}}`. `model` is a spec, an estimator of scikit-learn or
     scikit-survival, or a list or dict of them. They share the folds, and the first is the study's model. It is
     "linear" by default, or with `image` "neural".
@@ -70,7 +72,7 @@ def study(
     if not isinstance(saliency, Integral) or not 0 <= saliency <= MOST_MAPS:
         raise DataError(f"--saliency takes a number of images from 0 to {MOST_MAPS}, not {saliency!r}.")
     workers.check(jobs, scheduler)
-    models = resolve(roles.default_model if model is None else model, timed=time is not None)
+    models = resolve(roles.default_model if model is None else model, timed=roles.timed)
     specs = [it.spec for it in models if it.spec]
     request = request.adding(
         model=None if specs == [roles.default_model] else specs,
@@ -124,6 +126,7 @@ def _conventions(name: str, findings: Findings) -> Conventions:
         thousands=cohort.table.notation.thousands,
         rules=cohort.rules,
         time=cohort.time_column,
+        dates=cohort.date_columns,
         horizons=cohort.horizons,
         training=profile(findings),
         between_sites=between_sites(findings),

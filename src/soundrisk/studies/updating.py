@@ -89,6 +89,8 @@ def update(
     outcome: str,
     event: object = None,
     time: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
     competing: Values = None,
     site: str | None = None,
     id: str | None = None,

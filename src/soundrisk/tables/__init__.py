@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from soundrisk.errors import DataError
+from soundrisk.errors import DataError, MissingExtra
 from soundrisk.settings import Reading
 from soundrisk.tables.delimited import read_delimited
 from soundrisk.tables.foreign import READERS
-from soundrisk.tables.table import Request, Table
+from soundrisk.tables.table import Request, Table, check_size
 
 __all__ = ["READERS", "Data", "Table", "read_table"]
 
@@ -21,6 +21,8 @@ def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequ
     """Read a table whose header is the row that holds `names`. The `text` columns keep their leading zeros."""
     if reading.decimal not in (None, ".", ",") or (reading.decimal and reading.decimal == reading.thousands):
         raise DataError("--decimal takes '.' or ',', and --thousands must differ from it.")
+    if reading.skip_rows < 0 or (reading.skip_last or 0) < 0:
+        raise DataError("--skip-rows and --skip-last take a number of rows, from 0 up.")
     if isinstance(data, pd.DataFrame):
         return Table.of(data, list(data.columns), reading)
     if not isinstance(data, str | PathLike):
@@ -30,10 +32,11 @@ def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequ
         raise DataError(f"There is no file '{path}'. Check the name and the folder.")
     if not path.stat().st_size:
         raise DataError(f"'{path.name}' is empty. Export the table again.")
+    check_size(path.name, size=path.stat().st_size)
     reader = READERS.get(path.suffix.lower(), read_delimited)
     try:
         return reader(Request(path, reading, names, text))
-    except DataError, MemoryError:
+    except DataError, MissingExtra, MemoryError:
         raise
     except Exception as error:  # each format's library has its own errors for a damaged file
         raise DataError(

@@ -4,19 +4,24 @@ import csv
 import io
 import re
 import warnings
+from codecs import BOM_UTF8
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
+from charset_normalizer import from_bytes
 from pandas.io.common import get_handle
 
 from soundrisk.columns import MISSING_WORDS, could_be_thousands, shows_decimal_comma
 from soundrisk.errors import DataError
-from soundrisk.tables.table import HEADER_SEARCH, Request, Table
+from soundrisk.tables.table import HEADER_SEARCH, MAX_BYTES, Request, Table, check_size
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+# Among all code pages, a few accented names are too little to choose by.
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp949", "cp932", "gb18030", "cp1251"]
+_BLOCK = 2**24
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+")
 
 
@@ -24,14 +29,16 @@ def read_delimited(request: Request) -> Table:
     """Read a text file. Its separator is the one that sets the named columns apart."""
     reading = request.reading
     with get_handle(request.path, "rb", compression="infer", is_text=False) as opened:
-        content = opened.handle.read()
-    encoding = reading.encoding or charset_normalizer.detect(content)["encoding"]
+        content = b"".join(islice(iter(partial(opened.handle.read, _BLOCK), b""), MAX_BYTES // _BLOCK + 1))
+    check_size(request.path.name, rows=content.count(b"\n") - HEADER_SEARCH, size=len(content))
+    encoding = reading.encoding or getattr(from_bytes(content, cp_isolation=ENCODINGS).best(), "encoding", None)
     if encoding is None:
-        raise DataError(f"'{request.path.name}' is not a text file. Export it as CSV, or give its --encoding.")
-    stream = io.TextIOWrapper(io.BytesIO(content), encoding)
+        raise DataError(f"'{request.path.name}' is not text in a usual encoding. Export it as CSV, or give --encoding.")
+    stream = io.TextIOWrapper(io.BytesIO(content.removeprefix(BOM_UTF8)), encoding)
     lines = list(islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH))
     if not any(map(str.strip, lines)):
         raise DataError(f"'{request.path.name}' is empty. Export the table again.")
+    check_size(request.path.name, columns=max(line.count(sep) for line in lines for sep in SEPARATORS))
     heads = {sep: _head(lines, sep) for sep in ([reading.sep.replace("\\t", "\t")] if reading.sep else SEPARATORS)}
     found = {sep: request.find_header(rows.values()) for sep, rows in heads.items()}
     sep = max(found, key=lambda sep: found[sep][0])

@@ -6,9 +6,10 @@ from importlib.util import find_spec
 
 import pandas as pd
 lazy import pyreadstat
+lazy from pyarrow import parquet
 
-from soundrisk.errors import DataError
-from soundrisk.tables.table import HEADER_SEARCH, Request, Table
+from soundrisk.errors import DataError, MissingExtra
+from soundrisk.tables.table import HEADER_SEARCH, Request, Table, check_size
 from soundrisk.text import listing, name_key, tidy
 
 
@@ -39,7 +40,9 @@ def read_workbook(request: Request) -> Table:
 def read_parquet(request: Request) -> Table:
     """Read a Parquet file. A named index is a column like the others."""
     if find_spec("pyarrow") is None:
-        raise DataError("Reading Parquet needs pyarrow. Install it with: pip install pyarrow")
+        raise MissingExtra.of("Parquet files need", "pyarrow", "parquet")
+    about = parquet.read_metadata(request.path)
+    check_size(request.path.name, rows=about.num_rows, columns=about.num_columns)
     frame = pd.read_parquet(request.path)
     frame = frame.reset_index(drop=not all(frame.index.names) or frame.index.names[0] in frame.columns)
     return request.table(frame, list(frame.columns))
@@ -48,7 +51,10 @@ def read_parquet(request: Request) -> Table:
 def read_labelled(function: str, request: Request) -> Table:
     """Read codes and their labels apart. Values that the file declares missing are missing."""
     encoding = {"encoding": request.reading.encoding} if request.reading.encoding else {}
-    frame, about = getattr(pyreadstat, function)(str(request.path), **encoding)
+    read = partial(getattr(pyreadstat, function), str(request.path), **encoding)
+    about = read(metadataonly=True)[1]
+    check_size(request.path.name, rows=about.number_rows or 0, columns=about.number_columns)
+    frame, about = read()
     labels = {
         tidy(name): {tidy(code): tidy(label) for code, label in pairs.items()}
         for name, pairs in about.variable_value_labels.items()

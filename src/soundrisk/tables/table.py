@@ -1,5 +1,6 @@
 """What every reader is asked for, and what it returns."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,20 @@ from soundrisk.columns import Notation, require_column
 from soundrisk.errors import DataError
 from soundrisk.files import sha256
 from soundrisk.settings import Reading
+from soundrisk.tables.footers import without_footer
 from soundrisk.text import name_key, tidy
 
 HEADER_SEARCH = 200  # rows
+MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 20_000_000, 100_000, 4 * 10**9
+
+
+def check_size(name: str, *, rows: int = 0, columns: int = 0, size: int = 0) -> None:
+    """As soon as any of these is known."""
+    for found, most, noun in (rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns"), (size, MAX_BYTES, "bytes"):
+        if found > most:
+            raise DataError(
+                f"There are over {most:,} {noun} in {name}, which is the limit. Keep only what the study needs."
+            )
 
 
 @dataclass(frozen=True)
@@ -48,8 +60,9 @@ class Request:
     def table(self, frame: pd.DataFrame, header: Sequence[Any], **details: Any) -> Table:
         """The table of a file's rows, less the empty ones."""
         filled = frame.notna().any(axis=1)
-        rows = frame if filled.all() else frame[filled]
-        digest = sha256(self.path.read_bytes())
+        rows = without_footer(frame if filled.all() else frame[filled], self.reading.skip_last, self.path.name)
+        with self.path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
         return Table.of(
             rows, header, self.reading, name=self.path.name, folder=self.path.parent, file_digest=digest, **details
         )
@@ -73,6 +86,7 @@ class Table:
         cls, frame: pd.DataFrame, header: Sequence[Any], reading: Reading, decimal: str | None = None, **details: Any
     ) -> Self:
         """Name the frame's columns by the header. `decimal` is the mark that the file showed."""
+        check_size(details.get("name", "the table"), rows=len(frame), columns=len(header))
         places: dict[str, list[int]] = {}
         for index, cell in enumerate(header):
             name = "" if cell is None or cell != cell else tidy(cell)
@@ -95,6 +109,10 @@ class Table:
         try:
             return require_column(wanted, self.names, asker)
         except DataError as error:
+            if not wanted.isascii() and "encoding" in self.facts:
+                raise DataError(
+                    f"{error}\nIt was read as {self.facts['encoding']}; --encoding names another."
+                ) from None
             if "sheets" not in self.facts:
                 raise
             raise DataError(
