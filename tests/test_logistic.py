@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from soundrisk import DataError, DataWarning, LogisticRisk, metrics
+from soundrisk import DataError, DataWarning, LinearSurvival, LogisticRisk, metrics
 from soundrisk.design import Numeric
 from soundrisk.solver import binomial
 
@@ -150,3 +150,18 @@ def test_bad_columns(change, message):
     table = simulate(1200)
     with pytest.raises(DataError, match=message):
         LogisticRisk().fit(change(table[COLUMNS]), table.death)
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_wide_table_is_narrowed_to_the_same_fit(timed, monkeypatch):
+    random = np.random.default_rng(0)
+    X, new = random.normal(size=(2, 50, 70))
+    X[random.random(X.shape) < 0.05] = np.nan
+    y = np.nan_to_num(X[:, :5]).sum(axis=1) + random.logistic(size=50) > 0
+    model, y = (LinearSurvival(), {"event": y, "time": random.exponential(size=50)}) if timed else (LogisticRisk(), y)
+    whole = model.fit(X, y).predict_proba(new), model.penalties_
+    assert np.isfinite(model.predict_interval(new, *[[0.5]] * timed)).all()
+    for module in "logistic", "hazards":
+        monkeypatch.setattr(f"soundrisk.linear.{module}.MOST_TERMS", 0)
+    assert model.fit(X, y).predict_proba(new) == pytest.approx(whole[0], abs=1e-6)
+    assert model.penalties_ == pytest.approx(whole[1], rel=1e-4)

@@ -47,9 +47,12 @@ def test_columns_of_risks_are_judged_as_they_are_and_compared(scored, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
-@pytest.mark.parametrize("spell", [lambda it: it * 100, lambda it: it.map("{:.1%}".format)])
-def test_percentages_are_asked_about(scored, spell):
-    table = scored.assign(old=spell(scored.old))
+def test_percentages_are_asked_about_unless_they_have_their_sign(scored):
+    signed = soundrisk.validate(scored.assign(old=scored.old.map("{:.1%}".format)), **ROLES, risk=["old", "new"])
+    assert signed.predictions.risk.to_numpy() == pytest.approx([*scored.old, *scored.new])
+    table = scored.assign(old=scored.old * 100)
+    with pytest.raises(DataError, match="'new' never passes 1"):
+        soundrisk.validate(table.assign(new=table.new / 10), **ROLES, risk=["old", "new"], percent=True)
     with pytest.raises(DataError, match=r"(?s)row 1\b.*--percent"):
         soundrisk.validate(table, **ROLES, risk="old")
     found = soundrisk.validate(table, **ROLES, risk="old", percent=True)
@@ -133,6 +136,58 @@ def test_the_command_keeps_the_old_model_and_takes_a_hospital_without_events(sav
     assert json.loads((tmp_path / "new" / "study.json").read_text())["events"] == 0
     with pytest.raises(DataError, match="one hospital"):
         soundrisk.update(saved, simulate(), **ROLES)
+
+
+def test_a_saved_model_brings_its_study_s_event_site_and_id():
+    def coded(table):
+        return table.assign(alive=1 - table.death, patient=table.index).drop(columns="death")
+
+    model = quick(coded(simulate(2000)), outcome="alive", event=0, id="patient").model
+    local = coded(simulate(100, 1, seed=1)).assign(site="New")
+    found = soundrisk.validate(local, outcome="alive", saved=model)
+    assert figure(found, "overall", "auc").estimate > 0.65
+    assert warned(soundrisk.validate(local, outcome="alive", event=1, saved=model), "was '0' in the model's study")
+    assert warned(soundrisk.validate(local.assign(site="S2"), outcome="alive", saved=model), "also had 'S2'")
+    once, repeated = (soundrisk.update(model, pd.concat([local] * times), outcome="alive") for times in (1, 5))
+    assert [repeated.shift, repeated.slope] == pytest.approx([once.shift, once.slope])
+    assert abs(once.shift) < 0.3
+    assert warned(soundrisk.validate(local, outcome="alive", saved=once.model), "these very data")
+    with pytest.raises(DataError, match="already updated"):
+        soundrisk.update(once.model, local, outcome="alive")
+    with pytest.raises(DataError, match="one hospital"):
+        soundrisk.update(model, coded(simulate()), outcome="alive")
+
+
+def test_a_mistyped_event_is_not_taken_for_a_hospital_without_any():
+    table = simulate().replace({"death": {0: "Alive", 1: "Dead"}})
+    model, dead = quick(table, event="Dead").model, table[table.death == "Dead"][:30].drop(columns="site")
+    with pytest.raises(DataError, match="Check --event"):
+        soundrisk.update(model, dead, outcome="death", event="Died")
+    assert soundrisk.update(model, dead, outcome="death").shift > 0.3
+    assert soundrisk.update(model, dead.assign(death="alive"), outcome="death").shift < -0.3
+
+
+def test_a_competing_cause_that_the_new_data_lack_stays_as_it_is():
+    old = timed(timed_cohort(2000, competing=True), competing=2).model
+    local = timed_cohort(1000, 1, seed=1, competing=True).drop(columns="site")
+    whole, lacking = (soundrisk.update(old, it, outcome="status") for it in (local, local.replace({"status": {2: 0}})))
+    assert warned(lacking, "no row has one")
+    risks = [it.predict_risk(local, [1000], cause=2).mean() for it in (old, whole.model, lacking.model)]
+    assert risks[1:] == pytest.approx([risks[0]] * 2, rel=0.1)
+
+
+def test_an_updated_model_s_intervals_cover_patients_far_from_the_mean(saved):
+    old, random, covered = soundrisk.load(saved), np.random.default_rng(0), []
+    (_, shift), (_, slope) = old.conventions_.between_sites.values()
+    local = simulate(200, 1, seed=1).drop(columns="site")
+    x = old.decision_function(local)
+    far = np.abs(x - x.mean()) > 1.5
+    for _ in range(60):
+        truth = expit(x + random.normal(0, shift) + random.normal(0, slope) * (x - x.mean()))
+        new = soundrisk.update(old, local.assign(death=random.random(200) < truth), outcome="death").model
+        low, high = new.predict_interval(local).T
+        covered.append(((low < truth) & (truth < high))[far])
+    assert np.mean(covered) > 0.93
 
 
 def test_the_interval_under_maximum_likelihood_is_that_of_statsmodels():

@@ -47,6 +47,8 @@ def test_a_study_s_own_config_file_repeats_it_from_anywhere(command, tmp_path, m
         assert (tmp_path / "first" / name).read_bytes() == (tmp_path / "again" / name).read_bytes()
     assert command("study", "--config", "../study.toml", "--horizon", 200, "--out", tmp_path / "other")[0] == 0
     assert set(pd.read_csv(tmp_path / "other" / "metrics.csv").horizon) == {200}
+    table[:-1].to_csv(tmp_path / "a cohort.csv", sep=";", decimal=",", index=False)
+    assert "has changed since" in command("study", "--config", "../study.toml", "--out", tmp_path / "again")[2]
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,7 @@ class Conventions:
     event: str | None = None
     site: str | None = None
     id: str | None = None
+    ids_within_site: bool = False
     thousands: str | None = None
     rules: dict[str, Rule] = field(default_factory=dict)
     time: str | None = None
@@ -91,7 +92,7 @@ class Conventions:
     horizons: Sequence[float] = ()
     training: dict[str, Any] = field(default_factory=dict)  # who its patients were: see `analyses.case_mix`
     between_sites: dict[str, list[float]] = field(default_factory=dict)  # see `analyses.recalibration`
-    updates: list[dict[str, float]] = field(default_factory=list)
+    update: dict[str, Any] = field(default_factory=dict)  # see `studies.updating`
     inflation: float = 1.0  # of variances, by patients with several rows
 
 

@@ -51,7 +51,7 @@ class RiskModel(BaseEstimator):
 
     def risks_with_limits(self, table: pd.DataFrame, rules: Mapping[str, Rule], horizons: ArrayLike) -> Floats:
         """`risks`, and their lower and upper 95% limits."""
-        return self._limited(*self._with_errors(table, rules, horizons))
+        return self._limited(*self._with_errors(table, rules, horizons), horizons)
 
     def linked(self, outputs: Floats) -> Floats:
         """From `outputs`, link(hazard) by cause, bin and patient. The log-odds are those of a single bin."""
@@ -67,10 +67,16 @@ class RiskModel(BaseEstimator):
         """`risks`, and half the width of their intervals in log-odds."""
         raise NotImplementedError
 
-    def _limited(self, risks: Floats, reach: Floats) -> Floats:
-        updates = self.conventions_.updates
-        reach = np.hypot(reach, Z95 * updates[-1]["se"] if updates else 0)
+    def _limited(self, risks: Floats, reach: Floats, horizons: ArrayLike) -> Floats:
         centre = outcomes.log_odds(risks)
+        if update := self.conventions_.update:
+            mean = (
+                np.interp(np.ravel(horizons), update["times"], update["centres"])
+                if update["times"]
+                else update["centres"]
+            )
+            away, ((shift, both), (_, slope)) = (centre - mean) / update["slope"], update["covariance"]
+            reach = np.sqrt(reach**2 + Z95**2 * (shift + 2 * both * away + slope * away**2))
         return np.array([risks, np.minimum(expit(centre - reach), risks), np.maximum(expit(centre + reach), risks)])
 
     def _interval(self, X: Any, horizons: ArrayLike) -> Floats:

@@ -23,6 +23,12 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def digest_of(path: Path) -> str:
+    """The same for a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """A table as CSV, with a quote mark before any text that a spreadsheet would run as a formula."""
 
@@ -54,7 +60,7 @@ def own_files(folder: Path, wanted: Iterable[str], kind: str = "study") -> list[
     own = [
         name
         for name in inside
-        if (folder / name).is_file() and (name == MANIFEST or sha256((folder / name).read_bytes()) == written[name])
+        if (folder / name).is_file() and (name == MANIFEST or digest_of(folder / name) == written[name])
     ]
     for name in wanted:
         if (folder / name).exists() and name not in own:

@@ -75,7 +75,7 @@ class Roles:
     competing
         With --time, a value of the outcome for an event that prevents this one. Repeat it for several.
     site
-        The column with the hospital. Each is held out in turn. Without it, validation is internal.
+        The column with the hospital. Each is judged apart, and a study holds each out in turn.
     id
         The column that identifies a patient, whose rows then stay together in folds and resamples.
     ids_within_site

@@ -1,9 +1,11 @@
 """Independent tasks, run here, in several processes or on a Dask cluster, with the same results, and resumable."""
 
 import pickle
-import tempfile
+import shutil
+import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -72,13 +74,23 @@ def start(shared: Any, jobs: int, scheduler: str | None, *, progress: bool) -> I
     """For as long as the context lasts. Without a scheduler, any `joblib.parallel_config` of the caller's holds."""
     with ExitStack() as stack:
         if scheduler:
-            stack.enter_context(_client(scheduler))
-            stack.enter_context(joblib.parallel_config("dask", scatter=[shared], wait_for_workers_timeout=3600))
+            client = stack.enter_context(_client(scheduler))
+            if progress and not client.nthreads():
+                print("Waiting for the cluster's first worker.", file=sys.stderr)
+            client.wait_for_workers(1)
+            try:
+                stack.enter_context(joblib.parallel_config("dask", scatter=[shared], wait_for_workers_timeout=3600))
+            except (KeyError, OSError) as error:
+                raise DataError(f"A worker was lost while it was sent the cohort ({error}). Run it again.") from error
         elif jobs == 1:
             yield Workers(shared, None, progress)
             return
         else:
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soundrisk-")), "shared")
+            # joblib replaces a worker that has grown, as by importing torch. Were its warning an error, it would hang.
+            stack.enter_context(warnings.catch_warnings())
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            path = cache.folder("cohort", uuid4()) / "shared"  # which is cleared in time, even after a kill
+            stack.callback(shutil.rmtree, path.parent, ignore_errors=True)
             path.write_bytes(pickle.dumps(shared))
             shared = _OnDisk(path)
         yield Workers(shared, joblib.Parallel(-1 if scheduler else jobs, return_as="generator_unordered"), progress)

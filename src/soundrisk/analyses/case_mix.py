@@ -44,6 +44,7 @@ def profile(findings: Findings) -> dict[str, Any]:
     return {
         "sha256": cohort.table.digest(),
         "rows": len(cohort.y),
+        "sites": list(cohort.rows_by_site()),
         "horizon": cohort.horizons[-1] if cohort.horizons else None,
         "rate": findings.truth[~np.isnan(log_odds)].rate,
         "log_odds": [float(np.nanmean(log_odds)), float(np.nanstd(log_odds))],
@@ -56,6 +57,8 @@ def contrasts(findings: Findings) -> list[Contrast]:
     if not (old := findings.fitted.conventions_.training):
         return []
     new, found = profile(findings), []
+    if findings.cohort.people < SMALLEST_GROUP:
+        return []
     if old["horizon"] == new["horizon"]:
         found += [
             _shares("Event rate", old["rate"], new["rate"]),
@@ -70,9 +73,10 @@ def _column(findings: Findings, name: str, old: dict[str, Any], new: dict[str, A
     column, cohort = findings.cohort.X[name], findings.cohort
     if "moments" in old:
         yield _means(name, old["moments"], new.get("moments", [nan, nan]))
+    # Beside a rare level, the others' shares would give its count away.
+    hidden = "levels" in old and not 0 < len(common_levels(cohort, column.array)) == len(column.cat.categories)
     for level, share in old.get("levels", {}).items():
         rows = np.flatnonzero(column.isin([it for it in column.cat.categories if level_key(it) == level_key(level)]))
-        hidden = 0 < cohort.people_in(rows) < SMALLEST_GROUP or not column.count()
         yield _shares(f"{name}={level}", share, nan if hidden else len(rows) / column.count())
     if old["missing"] or new["missing"]:
         yield _shares(f"{name} (missing)", old["missing"], new["missing"])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from soundrisk import outcomes
 from soundrisk.analyses.findings import Findings
-from soundrisk.arrays import Floats, Ints
+from soundrisk.arrays import Floats, Ints, by_group
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
 from soundrisk.text import count, number, percent, tidy
 
@@ -101,12 +101,14 @@ class _Describer:
     def __init__(self, cohort: Cohort, group: Ints, groups: int, sites: int) -> None:
         self.cohort, self.group, self.groups = cohort, group, groups
         self.sites = sites  # the groups that are one site each, which come first
+        everyone = np.arange(len(group))
+        self.rows = [everyone, *np.split(by_group(everyone, group), np.cumsum(np.bincount(group))[:-1])]
 
     def line(
         self, label: str, cells: list[str], values: Floats | Ints, show: Callable[[float], str], nested: bool = False
     ) -> Line:
         shown = values[: self.sites][~np.isnan(values[: self.sites])]
-        span = " to ".join(map(show, np.quantile(shown, [0.25, 0.75]))) if len(shown) > 3 else HIDDEN
+        span = " to ".join(map(show, _quartiles(shown.astype(float))[1:])) if len(shown) > 3 else HIDDEN
         return Line(label, nested, cells[0], tuple(cells[1:]) if self.groups > 1 else (), span)
 
     def shares(self, label: str, rows: Floats | Ints, sizes: Ints, nested: bool = False) -> Line:
@@ -114,12 +116,12 @@ class _Describer:
         return self.line(label, list(cells), rows / sizes, percent, nested)
 
     def moments(self, label: str, values: Floats) -> Line:
-        table = self._by_group(values, lambda it: pd.DataFrame({"mean": it.mean(), "sd": it.std()}))
+        table = self._by_group(values, lambda it: [it.mean(), it.std(ddof=1)], 2)
         cells = [HIDDEN if np.isnan(mean) else f"{mean:.2f} ({sd:.2f})".replace("-", "−") for mean, sd in table]
         return self.line(label, cells, table[1:, 0], lambda mean: f"{mean:.2f}".replace("-", "−"))
 
     def quartiles(self, label: str, values: Floats) -> Line:
-        table = self._by_group(values, lambda it: it.quantile([0.5, 0.25, 0.75]).unstack()[[0.5, 0.25, 0.75]])
+        table = self._by_group(values, _quartiles, 3)
         cells = [HIDDEN if np.isnan(row[0]) else "{} ({} to {})".format(*map(number, row)) for row in table]
         return self.line(label, cells, table[1:, 0], number)
 
@@ -141,13 +143,18 @@ class _Describer:
             self.line(label, cells[:, at].tolist(), shares[:, at], percent, True) for at, label in enumerate(labels)
         ]
 
-    def _by_group(self, values: Floats, statistics: Callable[[Any], pd.DataFrame]) -> Floats:
+    def _by_group(self, values: Floats, statistics: Callable[[Floats], Any], count: int) -> Floats:
         """A row of statistics for all patients and for each group; NaN where too few patients have a value."""
-        parts = []
-        for group, groups in (np.zeros_like(self.group), 1), (self.group, self.groups):
-            enough = _people(self.cohort, np.where(np.isnan(values), -1, group), groups) >= SMALLEST_GROUP
-            parts.append(np.where(enough[:, None], statistics(pd.Series(values).groupby(group)), np.nan))
-        return np.vstack(parts)
+        known = [rows[~np.isnan(values[rows])] for rows in self.rows]
+        enough = (self.cohort.people_in(rows) >= SMALLEST_GROUP for rows in known)
+        return np.array(
+            [statistics(values[rows]) if it else [np.nan] * count for rows, it in zip(known, enough, strict=True)]
+        )
+
+
+def _quartiles(values: Floats) -> Floats:
+    """The median first. `np.quantile` gives the same, but takes ten times as long to start."""
+    return np.interp(np.array([0.5, 0.25, 0.75]) * (len(values) - 1), np.arange(len(values)), np.sort(values))
 
 
 def _share(rows: float, total: int) -> str:

@@ -80,6 +80,8 @@ def adjusted_ratios(cohort: Cohort) -> Ratios:
     if cohort.X.empty:
         return Ratios(name, reason="there are no predictors")
     site = np.zeros(rows, np.intp) if cohort.site is None else cohort.site.codes
+    if (width := cohort.X.shape[1]) > min(rows / 2, MOST_TERMS):
+        return Ratios(name, reason=f"{count(width, 'predictor')} are too many for {count(rows, 'row')}")
     recoded = [_recode(cohort, column) for _, column in cohort.X.items()]
     reported = sum(ending is not None for it in recoded for _, ending, _ in it.lines)
     terms = reported + int(site.max()) + 1

@@ -83,31 +83,37 @@ def between_sites(findings: Findings) -> dict[str, list[float]]:
 
 @dataclass(frozen=True)
 class Recalibration:
-    """For each cause. `centre` is the mean link(hazard) in each bin, and `se` that of the first cause's shift."""
+    """For each cause. `centre` is the mean link(hazard) in each bin, and `covariance` that of the first cause's two."""
 
     shift: Floats
     slope: Floats
     centre: Floats
-    se: float
+    covariance: Floats
 
     @classmethod
     def fit(
-        cls, link: str, linked: Floats, last: Sequence[Cells], prior: Mapping[str, Sequence[float]]
+        cls, link: str, linked: Floats, last: Sequence[Cells], prior: Mapping[str, Sequence[float]], inflation: float
     ) -> Recalibration:
-        """The posterior mode under normal priors. `linked` is causes by bins by patients."""
+        """The posterior mode under normal priors. `linked` is causes by bins by patients.
+
+        Each row counts for 1 / `inflation`. A competing cause that no row has is left as it is.
+        """
         mean, sd = np.transpose([prior.get(name, (IDEAL[name], USUAL[name])) for name in IDEAL])
         found, errors, centre = [], [], linked.mean(axis=2)
         for cause, own in enumerate(last):
-            y, weight = cells(*own, np.ones(linked.shape[2]))
+            y, weight = cells(*own, np.full(linked.shape[2], 1 / inflation))
             used, start = weight > 0, (mean - [0, 1]) * (cause == 0)  # the study measured only the event's
+            if cause and not y.any():
+                found.append(np.array([0.0, 1.0]))
+                continue
             old = linked[cause, : len(y)]
             design = np.array([np.ones(used.sum()), (old - centre[cause, : len(y), None])[used]])
             likelihood = LINKS[link](design, y[used], weight[used], old[used] + start @ design)
             top = maximise(likelihood, np.zeros(2), penalty=lambda _: sd**-2.0)
             found.append(start + top.coef + [0, 1])
-            errors.append(np.linalg.inv(top.point.information + np.diag(sd**-2.0))[0, 0] ** 0.5)
+            errors.append(np.linalg.inv(top.point.information + np.diag(sd**-2.0)))
         shift, slope = np.transpose(found)
-        return cls(shift, slope, centre, float(errors[0]))
+        return cls(shift, slope, centre, errors[0])
 
     @property
     def shifts(self) -> Floats:

@@ -103,8 +103,8 @@ def _holds_here(scores: Scores, inflation: float) -> tuple[Tone, str, str, str]:
     if faults := " and ".join(map(direction, off)):
         return "bad", "No", f"{evidence} Its risks were {faults}.", f"In this cohort, the risks are {faults}."
     if any(isnan(limit) or far(limit) for it in figures for limit in (it.low, it.high)):
-        detail = f"{evidence} There are too few events to rule out a fault that matters."
-        return "mixed", "Uncertain", detail, "No clear fault shows, but this cohort cannot rule one out."
+        detail = f"{evidence} The intervals do not rule out a fault that matters."
+        return "mixed", "Uncertain", detail, "No large fault is clear, but this cohort cannot rule one out."
     return "good", "Yes", evidence, "The model holds in this cohort."
 
 

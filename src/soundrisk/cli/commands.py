@@ -14,7 +14,7 @@ from soundrisk.settings import Mends, Reading, Roles
 lazy from soundrisk import cache, sizing, studies
 lazy from soundrisk.demo import unpack
 lazy from soundrisk.studies import updating
-lazy from soundrisk.studies.config import read
+lazy from soundrisk.studies.config import data as named_data
 lazy from soundrisk.text import count
 
 app = App(
@@ -82,7 +82,7 @@ def study(
 
 
 def _data(typed: Path | None, config: Path | None) -> Path:
-    if not (found := typed or (config and read(config.expanduser()).get("data"))):
+    if not (found := typed or (config and named_data(config.expanduser()))):
         raise DataError("Name the file of the cohort after the command, or as `data` in the --config file.")
     return Path(found)
 

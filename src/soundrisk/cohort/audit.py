@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from soundrisk.arrays import Flags, Ints
-from soundrisk.cohort import dates, grouping, imaging, timing
+from soundrisk.cohort import dates, grouping, imaging, inheriting, timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
 from soundrisk.cohort.outcome import event_levels
 from soundrisk.cohort.predictors import Predictors
@@ -14,12 +14,12 @@ from soundrisk.cohort.purpose import FITTING, Purpose
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.risks import read_risks
 from soundrisk.cohort.rules import column_rules, named_columns, with_labels
-from soundrisk.columns import Rule, as_levels, holds_numbers
+from soundrisk.columns import NO_RULE, Rule, as_levels, holds_numbers
 from soundrisk.errors import DataError
 from soundrisk.followup import Followup
 from soundrisk.settings import Mends, Reading, Roles
 from soundrisk.tables import Data, Table, read_table
-from soundrisk.text import count, distinct, level_key, listing
+from soundrisk.text import count, distinct, level_key, listing, name_key
 
 MAX_SITES = 10_000
 
@@ -39,6 +39,8 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
     names = [*filter(None, (roles.outcome, roles.time, roles.start, roles.end)), *labels, *listed, *purpose.needed]
     table = read_table(data, reading, names=names, text=[*labels, *literal, *mends.columns, *purpose.text])
 
+    roles = inheriting.roles_as_in(purpose.study, roles, table) if purpose.study else roles
+
     outcome = table.find(roles.outcome, "named in --outcome")
     time_column, site_column, id_column, image_column = (
         table.find(name, f"named in --{role}") if (name := getattr(roles, role)) else None
@@ -57,6 +59,12 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
                 f"Column '{name}' has two roles. Name it once: as outcome, time, site, ID, image, risk or predictor."
             )
     rules = column_rules(table, mends, [outcome, *risk_columns], [time_column, site_column, id_column])
+    notices: list[Notice] = []
+    if study := purpose.study:
+        for name, old in (site_column, study.site), (id_column, study.id), (time_column, study.time):
+            if name and name_key(name) == name_key(old):
+                rules[name] = study.rules.get(old or "", NO_RULE).extended(rules[name])
+        roles, rules[outcome], notices = inheriting.outcome_as_in(study, roles, table, outcome, rules[outcome])
 
     levels = as_levels(table.column(outcome), rules[outcome])
     value_labels = table.labels.get(outcome, {})
@@ -124,7 +132,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
         ]
     else:
         uses = [ColumnUse(outcome, "outcome", "yes/no", f"the event is '{event}', against '{non_event}'")]
-    notices = _drop_notices(table, dropped, site_column, rules)
+    notices += _drop_notices(table, dropped, site_column, rules)
     if len(lost):
         notices.append(Notice(f"No row is left at {listing(lost)}, so the study says nothing about that."))
     patient = None
@@ -133,7 +141,7 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
     if id_column:
         patient = _patients(table.column(id_column)[kept], rules[id_column], site, roles.ids_within_site, notices)
         uses.append(ColumnUse(id_column, "patient ID", note="numbered within each site" * roles.ids_within_site))
-    uses += [ColumnUse(name, "risk", "percentage" if purpose.percent else "probability") for name in risks]
+    uses += [ColumnUse(name, "risk", "number") for name in risks]
     images = None
     if image_column:
         images, patient, repeats = imaging.read_images(table, image_column, kept, patient, purpose)

@@ -44,6 +44,10 @@ def subgroups(
 def _bands(values: Floats) -> pd.Categorical:
     """At the quartiles, rounded."""
     quartiles = np.nanquantile(values, [0.25, 0.5, 0.75])
+    if quartiles[1] == (lowest := np.nanmin(values)):  # as where most are 0
+        return pd.Categorical.from_codes(
+            np.where(np.isnan(values), -1, values > lowest), [number(lowest, 8), f"over {number(lowest, 8)}"]
+        )
     width = np.ptp(quartiles) or np.nanstd(values)
     power = 10 ** np.floor(np.log10(width / 2))
     step = power * (5 if 5 * power <= width / 2 else 1)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from soundrisk.columns import Conventions
+
 
 @dataclass(frozen=True)
 class Purpose:
@@ -12,6 +14,7 @@ class Purpose:
     judging: bool = True  # which takes both outcomes, and with times a horizon
     risks: Sequence[str] = ()  # columns
     percent: bool = False
+    study: Conventions | None = None  # of a saved model
     needed: Sequence[str] = ()  # a saved model's columns
     text: Sequence[str] = ()  # those of them to read as they are written
     side: int | None = None  # at which the model will want its images, if it says

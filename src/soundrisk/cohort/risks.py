@@ -8,7 +8,7 @@ import pandas as pd
 from soundrisk.arrays import Flags, Floats
 from soundrisk.cohort.questions import Options, Question
 from soundrisk.cohort.values import read_predictor
-from soundrisk.columns import Rule, as_numbers, holds_numbers
+from soundrisk.columns import Rule, as_levels, as_numbers, holds_numbers
 from soundrisk.errors import DataError
 from soundrisk.tables import Table
 from soundrisk.text import count, tidy
@@ -17,11 +17,14 @@ from soundrisk.text import count, tidy
 def read_risks(table: Table, name: str, rule: Rule, kept: Flags, percent: bool, questions: list[Question]) -> Floats:
     """From 0 to 1, with NaN for a gap. Anything else is a question."""
     raw = table.column(name).where(kept)
+    asked = percent
     if not holds_numbers(raw) and (signed := raw.astype("str").str.contains("%", regex=False, na=False)).any():
-        if not percent:
-            finding = f"The risk '{name}' holds '{raw[signed].iloc[0]}' in row {signed.argmax() + 1}."
-            questions.append(Question(finding, {"If the risks are percentages": [("percent", True)]}))
-        raw, percent = raw.astype("str").str.replace("%", "", regex=False), True
+        if (plain := as_levels(raw.mask(signed), rule).codes >= 0).any() and not percent:
+            finding = (
+                f"The risk '{name}' has a % sign in row {signed.argmax() + 1}, and none in row {plain.argmax() + 1}."
+            )
+            questions.append(Question(finding, {"If all are percentages": [("percent", True)]}))
+        raw, percent, asked = raw.astype("str").str.replace("%", "", regex=False), True, False
     # No risk is a thousand, so any mark in one is the decimal mark.
     comma = not holds_numbers(raw) and raw.astype("str").str.contains(",", regex=False, na=False).any()
     notation = replace(table.notation, decimal="," if comma else ".", thousands=None)
@@ -32,14 +35,13 @@ def read_risks(table: Table, name: str, rule: Rule, kept: Flags, percent: bool, 
     risks = (as_numbers(raw, rule, notation) if isinstance(values, pd.Categorical) else values) / (
         100 if percent else 1
     )
-    if np.isnan(risks).all():
+    if not np.nan_to_num(risks).any():
         raise DataError(f"Column '{name}' holds no risks. Name the column that does with --risk.")
     if (outside := (risks < 0) | (risks > 1)).any():
         questions.append(_outside(name, risks * (100 if percent else 1), outside, percent))
-    elif percent and np.nanmax(risks) <= 0.01 < np.nanmax(risks) * 5:
-        questions.append(
-            Question(f"The risk '{name}' never passes 1.", {"If it is no percentage, drop --percent.": []})
-        )
+    elif asked and np.nanmax(risks) <= 0.01:
+        mend = "Write every column of risks from 0 to 1, or with a % sign, and drop --percent."
+        questions.append(Question(f"The risk '{name}' never passes 1, so it may be no percentage.", {mend: []}))
     return risks
 
 

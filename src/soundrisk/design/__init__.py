@@ -6,6 +6,7 @@ from soundrisk.design.equation import Equation
 from soundrisk.design.matrix import Coded, Design, Recipe, encode
 from soundrisk.design.numbers import NumbersDesign
 from soundrisk.design.predictors import INTERCEPT, Categorical, Group, Numeric, Predictor
+from soundrisk.design.wide import Narrowed, for_ridge
 
 __all__ = [
     "INTERCEPT",
@@ -15,11 +16,13 @@ __all__ = [
     "Design",
     "Equation",
     "Group",
+    "Narrowed",
     "Numeric",
     "Predictor",
     "Recipe",
     "design_of",
     "encode",
+    "for_ridge",
 ]
 
 AnyDesign = Design | NumbersDesign
@@ -29,7 +32,7 @@ def design_of(table: Predictors, rows: Ints, weight: Floats, recipe: Recipe) -> 
     """The design for a single fit to these rows."""
     if (
         not recipe.splines
-        and len(rows) == table.rows
+        and len(rows) == table.rows > len(table.names)
         and (weight == 1).all()
         and (numbers := table.plain()) is not None
     ):

@@ -48,7 +48,7 @@ class Features:
             predictors.append(predictor)
             scales.append(_scale(predictor, column.values, counts))
         found = cls(predictors, scales)
-        check_size(found.width, len(rows))
+        check_size(found.width, len(rows), 0)
         return found
 
     @property

@@ -23,7 +23,7 @@ from soundrisk.errors import DataError
 from soundrisk.text import distinct
 
 MAX_LEVELS = 1_000
-MAX_TERMS = 5_000
+MAX_TERMS, MAX_SOLVED = 100_000, 5_000
 MAX_CELLS = 1_500_000_000
 _FEW_LEVELS = 20
 
@@ -66,12 +66,13 @@ def encode(name: str, column: pd.Series) -> Coded:
     return Coded(name, values, codes[:-1])
 
 
-def check_size(terms: int, rows: int) -> None:
-    """Refuse a design past the limits, before it takes the memory."""
-    if terms > MAX_TERMS or terms * rows > MAX_CELLS:
+def check_size(terms: int, rows: int, solved: int) -> None:
+    """Refuse a design past the limits, before it takes the memory. Time grows with the cube of the terms `solved`."""
+    if terms > MAX_TERMS or solved > MAX_SOLVED or terms * rows > MAX_CELLS:
         raise DataError(
-            f"The model would have {terms:,} terms on {rows:,} rows. The limits are {MAX_TERMS:,} "
-            f"terms, and {MAX_CELLS:,} for terms times rows. Use fewer predictors, fewer levels or no splines."
+            f"The model would have {terms:,} terms on {rows:,} rows. The limits are {MAX_SOLVED:,} terms (or "
+            f"{MAX_TERMS:,} for a network, and for ridge on about 1,000 rows or fewer), and {MAX_CELLS:,} for terms "
+            "times rows. Use fewer predictors, fewer levels or no splines."
         )
 
 
@@ -100,7 +101,8 @@ class Design:
         groups = [list(predictor.terms.values()) for predictor in self.predictors]
         self.groups = np.array([-1, *chain(*groups)])
         self.spans = list(starmap(slice, pairwise(accumulate(map(len, groups), initial=1))))
-        check_size(len(self.groups), len(rows))
+        narrowed = np.minimum(np.bincount(self.groups + 1), len(rows)).sum()  # see `wide`, which only ridge can use
+        check_size(len(self.groups), len(rows), len(self.groups) if recipe.reference else int(narrowed))
         self.matrix = np.empty((len(self.groups), len(rows)))
         self.matrix[0] = 1
         self.blocks: list[_Block] = []

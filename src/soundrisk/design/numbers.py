@@ -15,7 +15,7 @@ class NumbersDesign:
 
     def __init__(self, names: list[str], numbers: Floats) -> None:
         rows = len(numbers)
-        check_size(len(names) + 1, rows)
+        check_size(len(names) + 1, rows, len(names) + 1)
         matrix = np.empty((len(names) + 1, rows))
         matrix[0] = 1
         for start in range(0, rows, 512):  # a block at a time, which the cache holds while it is turned

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.design import Coded, Design, Equation, Group, Recipe
+from soundrisk.design import Coded, Design, Equation, Group, Narrowed, Recipe, for_ridge
 from soundrisk.design.grid import Grid, cells, life_table
 from soundrisk.design.hazards import LINKS, Hazards
 from soundrisk.design.matrix import check_size, unseen_levels
@@ -42,6 +42,7 @@ class HazardFit:
     """For each cause, the standardised coefficients with the fit that gave them."""
 
     design: Design
+    fitted: Design | Narrowed  # the terms that the coefficients are of
     grid: Grid
     link: str
     varying: Ints
@@ -52,13 +53,13 @@ class HazardFit:
     @property
     def hazards(self) -> Hazards:
         coefs = [fit.coef + origin for fit, origin in zip(self.ridges, self.origins, strict=True)]
-        bins, terms = len(self.grid), len(self.design.groups) - 1
+        bins, terms = len(self.grid), len(self.fitted.groups) - 1
         outputs: list[Equation] = []
         baseline = []
         for coef in coefs or [fit.every for fit in self.unshrunk]:
             level, change = np.zeros((2, 1 + terms))
             level[1:], change[1 + self.varying] = coef[bins : bins + terms], coef[bins + terms :]
-            outputs += map(self.design.equation, (level, change))
+            outputs += map(self.fitted.equation, (level, change))
             baseline.append(coef[:bins] + outputs[-2].intercept + self.grid.trend * outputs[-1].intercept)
         slopes = [np.array(parts) for parts in zip(*(output.slopes for output in outputs), strict=True)]
         linear = Equation(self.design.predictors, np.zeros(len(outputs)), slopes)
@@ -67,7 +68,7 @@ class HazardFit:
     @property
     def uncertainty(self) -> Uncertainty | None:
         """Of a ridge fit."""
-        if not self.ridges or len(self.ridges[0].coef) > MOST_TERMS:
+        if not self.ridges or self.fitted is not self.design or len(self.ridges[0].coef) > MOST_TERMS:
             return None
         conversion = hazard_conversion(self.design, self.grid, self.varying)
         return Uncertainty([Covariance(conversion, fit.precision) for fit in self.ridges], self.varying)
@@ -113,9 +114,10 @@ class HazardProblem:
         used = used if ordered else used[np.argsort(followup.time[used], kind="stable")]
         rows, weight, followup = rows[used], weight[used], followup[used]
         design = Design(self.columns, rows, weight, settings.recipe, scoring=scoring)
-        varying = np.flatnonzero((design.groups[1:] == Group.LINEAR) & (settings.varying and len(grid) > 1))
-        check_size(len(grid) + len(design.groups) + len(varying), 1)
-        found = HazardFit(design, grid, settings.link, varying)
+        fitted = for_ridge(design, 0 if scoring else MOST_TERMS // 2) if settings.method == "ridge" else design
+        varying = np.flatnonzero((fitted.groups[1:] == Group.LINEAR) & (settings.varying and len(grid) > 1))
+        check_size(len(grid) + len(design.groups) + len(varying), 1, len(grid) + len(fitted.groups) + len(varying))
+        found = HazardFit(design, fitted, grid, settings.link, varying)
         for cause in range(1, (causes or followup.cause.max()) + 1):
             last = grid.last_cells(followup, cause, settings.exposure)
             if settings.method == "ridge":
@@ -128,7 +130,7 @@ class HazardProblem:
     def _ridge(
         self, found: HazardFit, last: tuple[Ints, Floats, np.ndarray], weight: Floats, start: RidgeFit | None
     ) -> None:
-        design, bins, family = found.design, len(found.grid), LINKS[found.link]
+        design, bins, family = found.fitted, len(found.grid), LINKS[found.link]
 
         def likelihood(step: int) -> Likelihood:
             """Of every `step`th patient."""
@@ -144,7 +146,7 @@ class HazardProblem:
         # The intercepts are measured from the life table, which is where the fit starts and where their penalty is 0.
         origin = np.zeros(len(groups))
         origin[:bins] = family.link(life_table(*last, weight, bins))
-        names = [*map(str, range(bins)), *(f"+{name}" for name in term_names(design, found.varying))]
+        names = [*map(str, range(bins)), *(f"+{name}" for name in term_names(design.names, found.varying))]
         free, step = (groups < 0).astype(float), min(len(weight) // (20 * len(groups)), 10)
         if start is None and step > 3 and len(weight) > 2 * BLOCK:
             start = fit_ridge(likelihood(step), names, groups, 0 * origin, None, free, tolerance=len(groups) / 10)

@@ -63,11 +63,11 @@ class LogisticRisk(YesNoModel, LinearModel):
         if len(rows) < table.rows:
             outcome, weight, shift = outcome[rows], weight[rows], None if shift is None else shift[rows]
         design = design_of(table, rows, weight, recipe)
-        found = fit(self.method, design, rows, (outcome, weight, shift))
+        found = fit(self.method, design, rows, (outcome, weight, shift), whole=MOST_TERMS)
         self.classes_, self.equation_, self.penalties_ = classes, found.equation, found.penalties
         self.has_offset_ = offset is not None
         uncertainty = None
-        if found.ridge and len(found.ridge.coef) <= MOST_TERMS:
+        if found.ridge and len(design.groups) <= MOST_TERMS:
             uncertainty = Uncertainty([Covariance(design.conversion(), found.ridge.precision)])
         self._finish(table, [found.unshrunk] if found.unshrunk else [], uncertainty)
         return self

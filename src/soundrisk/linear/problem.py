@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.design import AnyDesign, Design, Equation, Recipe, encode
+from soundrisk.design import AnyDesign, Design, Equation, Recipe, encode, for_ridge
 from soundrisk.design.matrix import unseen_levels
 from soundrisk.linear.ridge import RidgeFit, fit_ridge
 from soundrisk.linear.sample import Sample
@@ -35,13 +35,18 @@ def fit(
     *,
     start: RidgeFit | None = None,
     stop: bool = False,
+    whole: int = 0,
 ) -> Fit:
-    """`data` is the outcome, weight and offset of these `rows`. Single fits and validation's refits both come here."""
+    """`data` is the outcome, weight and offset of these `rows`. Single fits and validation's refits both come here.
+
+    A ridge fit of up to `whole` terms keeps them all, as each patient's interval needs.
+    """
     check_outcomes(data[0], timed=False)
     if method == "ridge":
-        likelihood = Binomial(design.matrix, *data, rough=True)
-        ridge = fit_ridge(likelihood, design.names, design.groups, likelihood.start(), start)
-        return Fit(design.equation(ridge.coef), ridge.penalties, ridge)
+        own = for_ridge(design, whole)
+        likelihood = Binomial(own.matrix, *data, rough=True)
+        ridge = fit_ridge(likelihood, own.names, own.groups, likelihood.start(), start)
+        return Fit(own.equation(ridge.coef), ridge.penalties, ridge)
     unshrunk = Unshrunk(method, Sample(design, *data), rows, stop=stop)
     return Fit(unshrunk.equation, unshrunk=unshrunk)
 

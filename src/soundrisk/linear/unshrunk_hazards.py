@@ -21,9 +21,9 @@ from soundrisk.text import listing
 CERTAIN = 30.0  # stands for an infinite intercept
 
 
-def term_names(design: Design, varying: Ints) -> list[str]:
-    """Those that follow the bins."""
-    return [*design.names[1:], *(with_time(design.names[1 + term]) for term in varying)]
+def term_names(names: list[str], varying: Ints) -> list[str]:
+    """From a design's, those that follow the bins."""
+    return [*names[1:], *(with_time(names[1 + term]) for term in varying)]
 
 
 def with_time(term: str) -> str:
@@ -56,7 +56,7 @@ class HazardSample:
         skip: bool,
     ) -> None:
         self.design, self.grid, self.varying, self.event, self.weight = design, grid, varying, last[2], weight
-        self.names, self.filled = [*grid.names, *term_names(design, varying)], design.filled
+        self.names, self.filled = [*grid.names, *term_names(design.names, varying)], design.filled
         owners = [predictor.name for predictor in design.predictors for _ in predictor.terms]
         self.owners = [*[INTERCEPT] * len(grid), *owners, *(owners[term] for term in varying)]
         y, weights = cells(*last, weight)

@@ -126,7 +126,7 @@ class NeuralModel(RiskModel):
         return self._spread(self.parts(table, rules), horizons)
 
     def _interval(self, X: Any, horizons: ArrayLike) -> Floats:
-        return np.moveaxis(self._limited(*self._spread(self._parts(X), horizons))[1:], 0, -1)
+        return np.moveaxis(self._limited(*self._spread(self._parts(X), horizons), horizons)[1:], 0, -1)
 
     def _spread(self, parts: Parts, horizons: ArrayLike) -> tuple[Floats, Floats]:
         """Each member set other patients aside, so their spread is that of a jackknife."""

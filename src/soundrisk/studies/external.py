@@ -1,6 +1,7 @@
 """Validating risks that were made elsewhere: columns of them, or a saved model's on a new cohort."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -25,7 +26,7 @@ from soundrisk.studies.provenance import Request
 from soundrisk.studies.reading import Reader, in_words
 from soundrisk.studies.result import Study
 from soundrisk.tables import Data
-from soundrisk.text import count, distinct
+from soundrisk.text import count, distinct, level_key, listing
 from soundrisk.validation import HeldOut
 
 
@@ -93,13 +94,12 @@ def validate(
 
 def apply_saved(model: RiskModel, data: Data, request: Request, purpose: Purpose) -> tuple[Cohort, Floats]:
     """The cohort, whose predictors are the model's, and the model's outputs for it."""
-    reader = Reader(model, request.mends, request.reading)
-    purpose = replace(purpose, needed=reader.needed, text=reader.text)
+    reader, known = Reader(model, request.mends, request.reading), model.conventions_
+    purpose = replace(
+        purpose, study=known, needed=reader.needed, text=[*reader.text, *filter(None, (known.site, known.id))]
+    )
     cohort = read_cohort(data, _roles(model, request.roles, purpose), request.mends, request.reading, purpose)
-    if cohort.table.digest() == model.conventions_.training.get("sha256"):
-        cohort.notices.append(Notice("These are the model's own training data, so every figure here flatters it."))
-    if isinstance(model, SurvivalModel) and cohort.competing and model.hazards_.causes == 1:
-        cohort.notices.append(Notice("The model knows no competing cause, so expect its risks to be too high here."))
+    cohort.notices.extend(map(Notice, _doubts(model, cohort)))
     X = reader.read(cohort.table, cohort.rows)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # they name rows, and a report must not
         outputs = model.outputs(X, {})
@@ -110,6 +110,7 @@ def apply_saved(model: RiskModel, data: Data, request: Request, purpose: Purpose
     )
     used = {cohort.table.find(name, ""): name for name in reader.needed}
     uses = [use for use in cohort.uses if use.name not in used]
+    uses = [replace(it, note="not used by the model") if it.role == "left out" else it for it in uses]
     uses += [
         ColumnUse(it, "image" if name in reader.paths else "predictor", "as in the model's study")
         for it, name in used.items()
@@ -121,10 +122,24 @@ def apply_saved(model: RiskModel, data: Data, request: Request, purpose: Purpose
     return replace(cohort, X=pd.DataFrame(X, index=cohort.X.index), uses=uses, notices=notices), outputs
 
 
+def _doubts(model: RiskModel, cohort: Cohort) -> Iterator[str]:
+    """Why this cohort may be no fair test."""
+    known, causes = model.conventions_, model.hazards_.causes if isinstance(model, SurvivalModel) else 1
+    trained = set(map(level_key, known.training.get("sites", [])))
+    if cohort.table.digest() in (known.training.get("sha256"), known.update.get("sha256")):
+        yield "The model was fitted or updated on these very data, so every figure here flatters it."
+    elif shared := [name for name in cohort.rows_by_site() if level_key(name) in trained]:
+        yield f"The model's study also had {listing(shared)}. Figures for a site that it was fitted on flatter it."
+    if cohort.competing and causes == 1:
+        yield "The model knows no competing cause, so expect its risks to be too high here."
+    if not cohort.competing and causes > 1:
+        yield "The model allows for a competing event, but no row has one. Check that none is coded as censored."
+
+
 def _roles(model: RiskModel, roles: Roles, purpose: Purpose) -> Roles:
     """The time and the horizons are by default those of the model's study."""
-    if roles.predictors or roles.image:
-        raise DataError("A saved model knows its own columns. Drop --predictors and --image.")
+    if roles.predictors or roles.image or roles.exclude or roles.categorical:
+        raise DataError("A saved model knows its own columns. Drop --predictors, --exclude, --categorical and --image.")
     horizons = horizons_for(model, roles.horizon)
     if not horizons and roles.timed:
         raise DataError("This model is for a yes/no outcome, so it takes no --time.")

@@ -10,12 +10,14 @@ from soundrisk.analyses.case_mix import profile
 from soundrisk.analyses.findings import Findings, Validated, by_endpoint, judge
 from soundrisk.analyses.recalibration import between_sites
 from soundrisk.analyses.saliency import MOST_MAPS
-from soundrisk.cohort import Cohort, Purpose, read_cohort
+from soundrisk.analyses.separation import plain_terms
+from soundrisk.cohort import Cohort, Notice, Purpose, read_cohort
 from soundrisk.columns import Conventions
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel
 from soundrisk.images import MOST_PIXELS
 from soundrisk.linear import LinearModel
+from soundrisk.settings import Roles
 from soundrisk.studies.keywords import Horizons, Names, Values
 from soundrisk.studies.models import Model, for_cohort, resolve
 from soundrisk.studies.provenance import Request
@@ -89,6 +91,10 @@ def study(
     models = [for_cohort(each, cohort, seed=int(seed), progress=progress) for each in models]
     folds = validation.make_folds(cohort, most=min(each.folds for each in models), seed=int(seed))
     identity = cache.key(cohort.identity, folds.of_row, roles, request.mends, request.reading, seed)
+    # Every resample would then be fitted almost perfectly, and the corrected figures would stay far too good.
+    wide = plain_terms(cohort) > len(cohort.y)
+    if wide and bootstrap is None:
+        cohort.notices.append(Notice("With more terms than rows a bootstrap understates optimism, so none was run."))
     validated: list[list[Validated]] = []
     with cache.job(), workers.start(validation.Shared.of(cohort, folds), jobs, scheduler, progress=progress) as pool:
         fitted = _fit_on_all(models[0], cohort)
@@ -96,13 +102,13 @@ def study(
             refitted = validation.Refitted(each.name, each.estimator, bool(validated), identity)
             held_out = validation.hold_out(pool, refitted, folds, validation.curve_times(cohort.horizons))
             own = judge(cohort, folds, each.name, each.estimator, held_out, validated[0] if validated else [])
-            if resamples := request.more.get("bootstrap", each.resamples):
+            if resamples := request.more.get("bootstrap", 0 if wide else each.resamples):
                 optimism = validation.bootstrap(pool, refitted, cohort, resamples, int(seed))
                 own = [replace(it, bootstrap=found) for it, found in zip(own, optimism, strict=True)]
             validated.append(own)
     views = by_endpoint(cohort, folds, validated, fitted, progress)
     if isinstance(fitted, RiskModel):
-        fitted.conventions_ = _conventions(models[0].name, views[-1])
+        fitted.conventions_ = _conventions(models[0].name, views[-1], roles)
     return Study(views, request)
 
 
@@ -115,7 +121,7 @@ def _fit_on_all(model: Model, cohort: Cohort) -> Any:
     return fitted
 
 
-def _conventions(name: str, findings: Findings) -> Conventions:
+def _conventions(name: str, findings: Findings, roles: Roles) -> Conventions:
     cohort = findings.cohort
     return Conventions(
         model=name,
@@ -123,6 +129,7 @@ def _conventions(name: str, findings: Findings) -> Conventions:
         event=cohort.event,
         site=cohort.site_column,
         id=cohort.id_column,
+        ids_within_site=roles.ids_within_site,
         thousands=cohort.table.notation.thousands,
         rules=cohort.rules,
         time=cohort.time_column,

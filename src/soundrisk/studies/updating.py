@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from soundrisk import store
+from soundrisk import outcomes, store
 from soundrisk.analyses.recalibration import IDEAL, USUAL, Recalibration, losses
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice, Purpose
+from soundrisk.cohort.outcome import NO
+from soundrisk.columns import NO_RULE
 from soundrisk.design.grid import Cells, some_cells
 from soundrisk.errors import DataError
 from soundrisk.estimate import Difference, standard_error
@@ -23,7 +25,7 @@ from soundrisk.studies.external import apply_saved
 from soundrisk.studies.keywords import Values
 from soundrisk.studies.provenance import Request
 from soundrisk.tables import Data
-from soundrisk.text import count, listing
+from soundrisk.text import count, level_key, listing
 
 FOLDS = 10
 UNSHRUNK = {name: [mean, 30.0] for name, mean in IDEAL.items()}  # all but flat, so that separation ends somewhere
@@ -54,9 +56,9 @@ class Update:
         record, scale = self._record, "log hazard" if isinstance(self.model, SurvivalModel) else "log-odds"
         lines = [
             f"{count(record['rows'], 'row')} with {count(record['events'], 'event')}.",
-            f"The mean {scale} moves by {self.shift:+.2f}, and the slope becomes {self.slope:.2f}.",
+            f"The mean {scale} moves by {self.shift:+z.2f}, and the slope becomes {self.slope:.2f}.",
             f"Before these patients, {record['prior_from']} suggested "
-            + " and ".join(f"a {name} of {mean:.2f} (SD {sd:.2f})" for name, (mean, sd) in record["prior"].items())
+            + " and ".join(f"a {name} of {mean:z.2f} (SD {sd:.2f})" for name, (mean, sd) in record["prior"].items())
             + ".",
             "",
             f"  {'Cross-validated':<22}{'loss':<9}less that of no update (95% CI)",
@@ -68,6 +70,8 @@ class Update:
         clear = (
             "The update clearly helps."
             if own.high < 0
+            else "In these patients the update does worse than none."
+            if own.low > 0
             else "These patients are too few, or too like the training ones, to show a gain."
         )
         lines += ["", f"{clear} Lower is better."]
@@ -105,6 +109,10 @@ def update(
     """
     request = Request.of(update, locals())
     old, origin = (model, None) if isinstance(model, RiskModel) else (store.load(model), Path(model).expanduser())
+    if old.conventions_.update:
+        raise DataError(
+            "This model is already updated. Update the study's own model, with all of the hospital's patients."
+        )
     cohort, outputs = apply_saved(old, data, request, Purpose(fitting=False, judging=False))
     _check(cohort, old)
     known, link, linked = (
@@ -114,22 +122,27 @@ def update(
     )
     prior = {name: known.between_sites.get(name, [IDEAL[name], USUAL[name]]) for name in IDEAL}
     last = _last_cells(cohort, old)
-    found = Recalibration.fit(link, linked, last, prior)
+    found = Recalibration.fit(link, linked, last, prior, cohort.inflation(slice(None)))
     if found.slope.min() <= 0:
         raise DataError("Here the model ranks patients the wrong way round. Check --event, and the predictors' units.")
     if abs(found.shift[0] - prior["shift"][0]) > 3 * prior["shift"][1]:
         cohort.notices.append(
             Notice("This hospital is far from all the training sites. Check the outcome and the units.")
         )
+    if not cohort.y.any():
+        cohort.notices.append(Notice("No row has the event, so the update can only lower the risks."))
     step = {"rows": len(cohort.y), "events": int(cohort.y.sum())}
-    fitted = {"shift": float(found.shift[0]), "slope": float(found.slope[0]), "se": found.se}
+    fitted: dict[str, Any] = {
+        "shift": float(found.shift[0]),
+        "slope": float(found.slope[0]),
+        "covariance": found.covariance.tolist(),
+    }
     new = old.adjusted(found.shifts, found.slope)
-    new.conventions_ = replace(
-        known,
-        model=known.model.removesuffix(", updated") + ", updated",
-        between_sites={name: [IDEAL[name], sd] for name, (_, sd) in prior.items()},
-        updates=[*known.updates, step | fitted],
-    )
+    times = old.cuts_[old.cuts_ > 0].tolist() if isinstance(old, SurvivalModel) else []
+    # Where the shift is measured: the log-odds of the mean patient's old risk by each time, and so after the shift.
+    centres = outcomes.log_odds(old.risks(outputs.mean(axis=-1, keepdims=True), times)[0]) + fitted["shift"]
+    own = {"sha256": cohort.table.digest(), "times": times, "centres": centres.tolist()}
+    new.conventions_ = replace(known, model=f"{known.model}, updated", update=step | fitted | own)
     notices = list(map(str, cohort.notices))
     record: dict[str, Any] = (
         step | fitted | {"prior": prior, "prior_from": "the study’s sites" if known.between_sites else "a default"}
@@ -148,6 +161,10 @@ def _check(cohort: Cohort, model: RiskModel) -> None:
         )
     if cohort.people < SMALLEST_GROUP:
         raise DataError(f"An update needs {SMALLEST_GROUP} patients or more, and there are {cohort.people}.")
+    coding = model.conventions_.rules.get(model.conventions_.outcome or "", NO_RULE).recode
+    free = NO | {level_key(level) for level, code in coding.items() if code != "1"}
+    if not cohort.y.any() and cohort.non_event and not {*map(level_key, cohort.non_event.split(" or "))} <= free:
+        raise DataError(f"No row has the event, and '{cohort.outcome}' holds '{cohort.non_event}'. Check --event.")
     if isinstance(model, SurvivalModel) and cohort.competing and model.hazards_.causes == 1:
         raise DataError("The model knows no competing cause, and an update cannot add one. Run a new study.")
 
@@ -168,7 +185,9 @@ def _gain(cohort: Cohort, link: str, linked: Floats, last: list[Cells], prior: d
         after = np.empty(linked.shape)
         for held in (fold == at for at in range(FOLDS)):
             rest = np.flatnonzero(~held)
-            fit = Recalibration.fit(link, linked[..., rest], [some_cells(it, rest) for it in last], own)
+            fit = Recalibration.fit(
+                link, linked[..., rest], [some_cells(it, rest) for it in last], own, cohort.inflation(rest)
+            )
             after[..., held] = fit(linked[..., held])
         change = losses(link, after, last) - before
         by_patient = np.bincount(patient, change - change.mean()) * cohort.people / len(change)

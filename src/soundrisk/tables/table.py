@@ -1,6 +1,5 @@
 """What every reader is asked for, and what it returns."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ import pandas as pd
 
 from soundrisk.columns import Notation, require_column
 from soundrisk.errors import DataError
-from soundrisk.files import sha256
+from soundrisk.files import digest_of, sha256
 from soundrisk.settings import Reading
 from soundrisk.tables.footers import without_footer
 from soundrisk.text import name_key, tidy
@@ -61,8 +60,7 @@ class Request:
         """The table of a file's rows, less the empty ones."""
         filled = frame.notna().any(axis=1)
         rows = without_footer(frame if filled.all() else frame[filled], self.reading.skip_last, self.path.name)
-        with self.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = digest_of(self.path)
         return Table.of(
             rows, header, self.reading, name=self.path.name, folder=self.path.parent, file_digest=digest, **details
         )
