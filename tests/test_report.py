@@ -69,7 +69,7 @@ def test_the_page_is_offline_inert_and_fits_a_phone_and_paper(report, browser):
     assert page.locator("script").count() == 2 * page.locator("#calculator").count()
     assert page.locator("h2").count() >= 18
     assert page.evaluate("[...document.links].filter(it => !document.querySelector(it.hash)).length") == 0
-    assert page.locator(".headline").all_inner_texts() == [verdict.headline for verdict in study.verdicts]
+    assert page.locator("#summary .headline").all_inner_texts() == [verdict.headline for verdict in study.verdicts]
     assert page.locator("svg").count() == len(list(path.parent.glob("figures/*.svg")))
     sites = list(study.metrics.query("scope == 'site'").group.unique()) * len(study.verdicts)
     assert [name.removesuffix(" †") for name in page.locator(".sites tbody th").all_inner_texts()] == sites
