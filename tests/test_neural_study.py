@@ -94,8 +94,9 @@ def test_a_saved_network_is_whole(head, tmp_path):
     assert again.history_.equals(model.history_)
 
 
-@pytest.mark.parametrize("folder", sorted((DATA / "saved").glob("format-2-*")), ids=lambda it: it.name)
-def test_a_network_of_format_2_still_opens(folder):
+@pytest.mark.parametrize("name", ["risk", "hazard", "drsa", "deephit", "cox"])
+def test_a_network_of_format_2_still_opens(name):
+    folder = DATA / "saved" / f"format-2-{name}"
     expected, table = (
         pd.read_csv(folder / "risks.csv"),
         pd.read_csv(HEART if "risk" in folder.name else DATA / "lung.csv"),

@@ -98,7 +98,15 @@ def load(folder: str | PathLike[str], *, encoder: Any = None) -> Any:
         return _rebuild(description, safetensors.numpy.load(weights))
     except DataError:
         raise
-    except (FileNotFoundError, KeyError, RuntimeError, TypeError, ValueError, SafetensorError) as error:
+    except (
+        AttributeError,
+        FileNotFoundError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+        SafetensorError,
+    ) as error:
         raise DataError(
             f"The model in '{home}' is damaged or has been edited ({error}). Restore it, or run the study again."
         ) from error

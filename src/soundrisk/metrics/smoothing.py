@@ -49,7 +49,8 @@ def ici(
     exact, knots = (200, 100) if isinstance(truth, ByHorizon) else (MOST_EXACT, 2_000)
     if len(points) > exact:
         points = np.union1d(points[:: len(points) // knots], np.linspace(points[0], points[-1], knots))
-    distance = np.abs(np.interp(risk, points, windows.fit(points)[0]) - risk)
+    smooth = [windows.fit(some)[0] for some in np.array_split(points, len(points) // 4_096 + 1)]  # each fits the cache
+    distance = np.abs(np.interp(risk, points, np.concatenate(smooth)) - risk)
     e50, e90, emax = np.quantile(distance, [0.5, 0.9, 1]).tolist()
     return CalibrationError(float(distance.mean()), e50=e50, e90=e90, emax=emax)
 

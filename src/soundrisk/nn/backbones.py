@@ -55,6 +55,7 @@ class Backbone(nn.Module):
                 found = library.AutoModel.from_pretrained(
                     source, dtype="float32", trust_remote_code=False, output_loading_info=True
                 )
+                _safe(found[0].config.to_dict())  # or it could not be saved
             except (OSError, ValueError, ImportError) as error:
                 raise DataError(
                     f"The encoder '{name}' could not be loaded: {str(error).strip().splitlines()[0]}\nGive the name "
@@ -121,6 +122,8 @@ def _whole(model: Any, loading: dict[str, Any]) -> Any:
 
 
 def _safe(config: Mapping[str, Any]) -> dict[str, Any]:
+    if "timm" in str(config.get("model_type")) or config.get("backbone") or config.get("use_pretrained_backbone"):
+        raise ValueError("its encoder is built by another library, or from another model's files")
     kept = {name: value for name, value in config.items() if not name.startswith(_UNSAFE)}
     return {name: _safe(value) if isinstance(value, dict) else value for name, value in kept.items()}
 
