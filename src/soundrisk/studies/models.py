@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+lazy from sklearn.compose import make_column_selector, make_column_transformer
+lazy from sklearn.impute import SimpleImputer
+lazy from sklearn.pipeline import Pipeline, make_pipeline
+lazy from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from soundrisk.cohort import Cohort
 from soundrisk.errors import DataError

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
+lazy from sklearn.pipeline import Pipeline
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import Cohort
@@ -56,7 +56,7 @@ def refitter_for(estimator: Any, cohort: Cohort, *, compared: bool = False) -> R
 
 def final_step(estimator: Any) -> Any:
     """The model inside any pipelines and searches."""
-    if isinstance(estimator, Pipeline):
+    if hasattr(estimator, "steps"):  # which, unlike asking for the class, imports nothing
         return final_step(estimator[-1])
     return (
         final_step(estimator.estimator) if hasattr(estimator, "cv") and hasattr(estimator, "estimator") else estimator
