@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -194,10 +195,18 @@ def find_column(wanted: str, names: Sequence[str]) -> str | None:
     """The name that `wanted` means: itself, or the only one that differs in case and spaces alone."""
     if wanted in names:
         return wanted
-    matches = [name for name in names if name_key(name) == name_key(wanted)]
+    matches = _by_key(tuple(names)).get(name_key(wanted), [])
     if len(matches) > 1:
         raise DataError(f"'{wanted}' could mean column '{matches[0]}' or '{matches[1]}'. Spell it exactly.")
     return matches[0] if matches else None
+
+
+@lru_cache(maxsize=2)
+def _by_key(names: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in names:
+        found.setdefault(name_key(name), []).append(name)
+    return found
 
 
 def require_column(wanted: str, names: Sequence[str], asker: str) -> str:

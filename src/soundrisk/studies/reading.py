@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Reader:
         if getattr(self.model, "has_offset_", False):
             raise DataError("This model was fitted with an offset. In Python, call its predict_proba(X, offset=...).")
 
-    @property
+    @cached_property
     def predictors(self) -> list[Predictor]:
         return [part for part in self.model.predictors_ if part.terms]
 
@@ -88,7 +89,7 @@ class Reader:
             if isinstance(part, Categorical):
                 found[part.name] = (part.positions([*values.cat.categories, None]) == -2)[values.cat.codes]
             elif part.varies:
-                found[part.name] = ((values < part.low) | (values > part.high)).to_numpy()
+                found[part.name] = (values.to_numpy() < part.low) | (values.to_numpy() > part.high)
         return found
 
     def remarks(self, X: pd.DataFrame) -> list[str]:

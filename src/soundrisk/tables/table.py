@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,6 +45,8 @@ class Request:
         wanted = set(map(name_key, self.names))
         best, position = (0, 0), 0
         for index, row in enumerate(rows):
+            if best[0] == len(wanted) > 1 and index > position + 10:
+                break
             cells = {name_key(cell) for cell in row if not pd.isna(cell)}
             merit = len(cells & wanted), sum(any(map(str.isalpha, cell)) for cell in cells)
             # With no name found, a later row must be clearly wider: it may be a data row beside an unnamed column.
@@ -97,7 +100,7 @@ class Table:
         notation = Notation(reading.decimal_mark(decimal), reading.thousands)
         return cls(named.reset_index(drop=True), notation, repeated, **details)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The columns' names."""
         return list(self.frame.columns)
