@@ -85,7 +85,7 @@ def test_other_outcomes_need_their_event(cohort, coding, event):
             {},
             "'age' looks numeric, but row 7 holds '> 89'(.|\n)*--recode 'age:> 89=89'",
         ),
-        (lambda t: put(t, "age", [6], "#DIV/0!"), {}, "row 7 holds '#DIV/0!'(.|\n)*--missing"),
+        (lambda t: put(t, "age", [6], "#####"), {}, "row 7 holds '#####'(.|\n)*--missing"),
         (lambda t: t.assign(age="$" + t.age.astype("str")), {}, "'age' looks numeric"),
         (lambda t: put(t, "age", [6], np.inf), {}, "'age' holds inf in row 7"),
         (lambda t: put(t, "stage", [8], "LATE."), {}, "'late', and 'LATE.' in row 9"),
@@ -112,7 +112,7 @@ def test_a_site_called_na_can_be_kept(cohort):
     assert len(quick(cohort, keep={"site": "NA"}).predictions) == len(cohort)
 
 
-@pytest.mark.parametrize("word", ["   ", "NA_NA", "[Not Available]", "n/a", "?"])
+@pytest.mark.parametrize("word", ["   ", "NA_NA", "[Not Available]", "n/a", "?", "#DIV/0!"])
 def test_words_for_missing(cohort, word):
     gaps = put(put(cohort, "stage", range(30), None), "age", range(20, 40), None)
     assert same(quick(gaps.fillna({"stage": word, "age": word})), quick(gaps))

@@ -28,7 +28,16 @@ def clean():
     "spell",
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y%m%d", "%d%b%Y", "%d-%b-%y", "%B %d, %Y"),
-        *("%Y-%m-%dT09:30:00+09:00", "%m/%d/%Y 1:30 PM", "%Y. %m. %d.", "%Y년 %m월 %d일", "%m/%d/%y"),
+        *(
+            "%Y-%m-%dT09:30:00+09:00",
+            "%m/%d/%Y 1:30 PM",
+            "%Y. %m. %d.",
+            "%Y년 %m월 %d일",
+            "%m/%d/%y",
+            "%d%b%Y:10:00:00",
+            "%Y-%m-%d 오후 3:00:00",
+            "%d.%m.%Y 10.30",
+        ),
         lambda it: (it - pd.Timestamp("1899-12-30")).dt.days,
     ],
 )
@@ -54,10 +63,24 @@ def test_an_open_order_is_asked_about():
     assert list(timed(table, **OPTIONS, dates="dmy").predictions.days) == list(TABLE.days[table.index])
 
 
-@pytest.mark.parametrize("value", ["31/12/9999", "03/25/2015", "31/02/2015", "March", "2015", "2015-03", "2015-13-01"])
+@pytest.mark.parametrize(
+    "value",
+    ["31/12/9999", "03/25/2015", "31/02/2015", "March", "2015", "2015-03", "2015-13-01", "31/12/2099", "01/01/1900"],
+)
 def test_what_is_no_date_is_named(value):
     table = dated("%d/%m/%Y")
     table.loc[6, "to"] = value
     with pytest.raises(DataError, match=f"'to' holds '{value}' in row 7"):
         timed(table, **OPTIONS)
     assert len(timed(table, **OPTIONS, missing={"to": value, "days": "NA"}).predictions) == 299
+
+
+def test_dates_that_a_spreadsheet_half_converted_and_ends_for_events_alone_are_refused():
+    swapped = dated(
+        lambda it: it.map(lambda day: day.replace(month=day.day, day=day.month) if day.day <= 12 else f"{day:%d/%m/%Y}")
+    )
+    with pytest.raises(DataError, match="swapped their days and months"):
+        timed(swapped, **OPTIONS)
+    table = dated("%Y-%m-%d")
+    with pytest.raises(DataError, match="last contact"):
+        timed(table.assign(to=table.to.where(table.status == 1)), **OPTIONS)

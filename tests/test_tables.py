@@ -1,5 +1,8 @@
 """Files as people save them give the result of the clean table, or a message."""
 
+import warnings
+
+import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
@@ -64,6 +67,9 @@ def test_text_layouts(tmp_path, clean, text):
         ("cp1252", "Zürich"),
         ("cp1252", "São João"),
         ("cp1252", "Tromsø"),
+        ("cp1252", "Décédé"),
+        ("cp1252", "5 °C"),
+        ("cp949", "남여"),
     ],
 )
 def test_encodings(tmp_path, clean, encoding, site):
@@ -165,12 +171,44 @@ def test_a_row_of_totals_is_asked_about_and_notes_go_by_themselves(tmp_path, nam
     whole, path = pd.concat([table, below]), tmp_path / name
     (whole.to_csv if name == "a.csv" else whole.to_excel)(path, index=False)
     model = quick(table).model
-    with pytest.raises(DataError, match=r"(?s)Row 101 .* totals.*--skip-last 1"):
+    with pytest.raises(DataError, match=r"(?s)Row 101 .* totals.*--skip-last 2"):
         soundrisk.predict(model, path)
-    assert soundrisk.predict(model, path, skip_last=1).risk.equals(soundrisk.predict(model, table).risk)
+    assert soundrisk.predict(model, path, skip_last=2).risk.equals(soundrisk.predict(model, table).risk)
 
 
 def test_a_level_called_total_is_no_row_of_totals(tmp_path):
     table = simulate(100).replace({"stage": {"late": "Total"}}).sort_values("stage", key=lambda it: it == "Total")
     table[table.columns[::-1]].drop(columns="death").assign(death=table.death).to_csv(tmp_path / "a.csv", index=False)
     assert len(quick(tmp_path / "a.csv").predictions) == 100
+
+
+@pytest.mark.parametrize(("last", "rows"), [("(200 rows)", 200), ("Source: registry, 2020", 200), ("PT 201 A", 201)])
+def test_a_note_is_told_from_a_patient_with_only_an_id(tmp_path, last, rows):
+    (path := tmp_path / "a.csv").write_text(
+        TABLE.set_axis("PT " + TABLE.patient + " B").rename_axis("name").to_csv() + last
+    )
+    with warnings.catch_warnings(action="ignore"):
+        assert len(soundrisk.predict(quick(TABLE, id="patient").model, path)) == rows
+
+
+def test_cells_that_are_merged_downwards(tmp_path):
+    table = TABLE.sort_values("site")
+    table.to_excel(path := tmp_path / "a.xlsx", index=False)
+    book = openpyxl.load_workbook(path)
+    for top in range(2, 202, 40):
+        book.active.merge_cells(f"A{top}:A{top + 39}")
+    book.save(path)
+    assert list(quick(path, id="patient").predictions.site) == list(table.site)
+
+
+@pytest.mark.parametrize("new", [{1: 1, 0: 2}, {1: 0, 0: 1}, {1: "dead", 0: "alive"}])
+def test_a_saved_model_s_event_is_found_by_its_label(tmp_path, new):
+    def saved(name, codes):
+        labels = {"death": {codes[0]: "Alive", codes[1]: "Dead"}} if codes[0] != "alive" else {}
+        pyreadstat.write_sav(TABLE.assign(death=TABLE.death.map(codes)), tmp_path / name, variable_value_labels=labels)
+        return tmp_path / name
+
+    model = quick(saved("old.sav", {0: 1, 1: 2}), event="Dead", id="patient").model
+    assert list(soundrisk.validate(saved("new.sav", new), outcome="death", saved=model).predictions.death) == list(
+        TABLE.death
+    )

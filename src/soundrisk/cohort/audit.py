@@ -151,7 +151,9 @@ def read_cohort(data: Data, roles: Roles, mends: Mends, reading: Reading, purpos
     coding = {level: str((level in events) + 2 * (level in competing)) for level in levels.categories}
     by_key = {level_key(level): code for level, code in coding.items()}
     earlier = {old: by_key.get(level_key(new), "") for old, new in rules[outcome].recode.items()}
-    rules[outcome] = replace(rules[outcome], recode=coding | earlier)
+    rules[outcome] = replace(
+        rules[outcome], recode={value_labels[it]: coding[it] for it in coding if it in value_labels} | coding | earlier
+    )
     return Cohort(
         table=table,
         rows=np.flatnonzero(kept),

@@ -15,7 +15,7 @@ from soundrisk.design.numbers import NumbersDesign
 class Narrowed:
     """Each group's terms, turned so that all but as many as there are patients are 0 for everyone, and those dropped.
 
-    A group has one penalty, to which turning makes no difference. So the fit and its penalties stay exactly the same.
+    A group has one penalty, to which turning makes no difference. So the model and its evidence are the same.
     """
 
     whole: Design | NumbersDesign

@@ -38,6 +38,10 @@ def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequ
         return reader(Request(path, reading, names, text))
     except DataError, MissingExtra, MemoryError:
         raise
+    except UnicodeError as error:
+        raise DataError(
+            f"'{path.name}' is not text in the encoding tried. Export it as CSV, or give --encoding."
+        ) from error
     except Exception as error:  # each format's library has its own errors for a damaged file
         raise DataError(
             f"'{path.name}' could not be read: {error}. Check that it is what its name says, or export it again."

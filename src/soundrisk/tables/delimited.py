@@ -10,8 +10,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import chardet
 import pandas as pd
-from charset_normalizer import from_bytes
 from pandas.io.common import get_handle
 
 from soundrisk.columns import MISSING_WORDS, could_be_thousands, shows_decimal_comma
@@ -19,8 +19,9 @@ from soundrisk.errors import DataError
 from soundrisk.tables.table import HEADER_SEARCH, MAX_BYTES, Request, Table, check_size
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-# Among all code pages, a few accented names are too little to choose by.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "cp1252", "cp949", "cp932", "gb18030", "cp1251"]
+# A cohort is nearly all digits, and its few words are too little to choose among more code pages.
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949"]
+_NOT_ASCII = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
 _BLOCK = 2**24
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+")
 
@@ -31,9 +32,14 @@ def read_delimited(request: Request) -> Table:
     with get_handle(request.path, "rb", compression="infer", is_text=False) as opened:
         content = b"".join(islice(iter(partial(opened.handle.read, _BLOCK), b""), MAX_BYTES // _BLOCK + 1))
     check_size(request.path.name, rows=content.count(b"\n") - HEADER_SEARCH, size=len(content))
-    encoding = reading.encoding or getattr(from_bytes(content, cp_isolation=ENCODINGS).best(), "encoding", None)
-    if encoding is None:
-        raise DataError(f"'{request.path.name}' is not text in a usual encoding. Export it as CSV, or give --encoding.")
+    words = b" ".join(
+        dict.fromkeys(it[0] for it in islice(_NOT_ASCII.finditer(content), 0 if content.isascii() else 1_000))
+    )
+    encoding = (
+        reading.encoding
+        or chardet.detect(words, include_encodings=ENCODINGS, empty_input_encoding="ascii")["encoding"]
+        or "utf-8"
+    )
     stream = io.TextIOWrapper(io.BytesIO(content.removeprefix(BOM_UTF8)), encoding)
     lines = list(islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH))
     if not any(map(str.strip, lines)):

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import pandas as pd
 lazy import pyreadstat
 lazy from pyarrow import parquet
+lazy from python_calamine import CalamineWorkbook
 
 from soundrisk.errors import DataError, MissingExtra
 from soundrisk.tables.table import HEADER_SEARCH, Request, Table, check_size
@@ -33,8 +35,17 @@ def read_workbook(request: Request) -> Table:
     cells = sheets[best]
     if cells.empty:
         raise DataError(f"'{request.path.name}' is empty. Export the table again.")
+    for (top, column), (bottom, _) in _merged(request.path, best):
+        if position < (top := top - reading.skip_rows) < len(cells) and column < cells.shape[1]:
+            cells.iloc[top : bottom + 1 - reading.skip_rows, column] = cells.iloc[top, column]
     facts = {"sheet": best} | ({"sheets": every_sheet} if len(book.sheet_names) > 1 else {})
     return request.table(cells.iloc[position + 1 :].infer_objects(), list(cells.iloc[position]), facts=facts)
+
+
+def _merged(path: Path, sheet: str) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """The corners of each range of merged cells. The library knows none in an .ods file."""
+    with CalamineWorkbook.from_path(path) as book:
+        return book.get_sheet_by_name(sheet, load_merged_cells=path.suffix.lower() != ".ods").merged_cell_ranges or []
 
 
 def read_parquet(request: Request) -> Table:

@@ -63,6 +63,8 @@ class Request:
         """The table of a file's rows, less the empty ones."""
         filled = frame.notna().any(axis=1)
         rows = without_footer(frame if filled.all() else frame[filled], self.reading.skip_last, self.path.name)
+        if skipped := filled.sum() - len(rows):
+            details["facts"] = details.get("facts", {}) | {"rows skipped at the end": str(skipped)}
         digest = digest_of(self.path)
         return Table.of(
             rows, header, self.reading, name=self.path.name, folder=self.path.parent, file_digest=digest, **details
