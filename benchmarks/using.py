@@ -100,7 +100,7 @@ def update(folder, draws=10):
     print(by_country.groupby("size").mean().round(4).assign(countries=by_country.groupby("size").size()))
 
 
-def jobs(folder, resamples=600):
+def jobs(folder, resamples=2000):
     """Seconds on the clock, for the whole command on gusto."""
     with tempfile.TemporaryDirectory() as out:
         cohorts.load("gusto", folder).to_csv(data := Path(out, "gusto.csv"), index=False)

@@ -1,5 +1,6 @@
 """Independent tasks, run here, in several processes or on a Dask cluster, with the same results, and resumable."""
 
+import gc
 import pickle
 import shutil
 import sys
@@ -124,6 +125,7 @@ class _OnDisk:
 
 @lru_cache(maxsize=1)
 def _load(path: Path) -> Any:
+    gc.set_threshold(200_000)  # as the command does, since sweeping what the imports made costs a tenth
     return pickle.loads(path.read_bytes())
 
 
