@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from soundrisk import DataError, cache
-from soundrisk.images import ImageFiles, Stack, decoding, resolve
+from soundrisk.images import ImageFiles, Stack, resolve
 from soundrisk.images.decoding import decode
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
@@ -122,7 +122,7 @@ def test_the_cache_decodes_a_file_again_only_when_it_changes(tmp_path, monkeypat
     paths, decoded = [tmp_path / f"{value}.png" for value in range(3)], []
     for value, path in enumerate(paths):
         Image.new("L", (8, 8), value).save(path)
-    monkeypatch.setattr(decoding, "decode", lambda path, side: decoded.append(path) or decode(path, side))
+    monkeypatch.setattr("soundrisk.images.files.decode", lambda path, side: decoded.append(path) or decode(path, side))
     before = files(*paths[:2]).cached(8)
     stamp = paths[1].stat()
     Image.new("L", (8, 8), 9).save(paths[1])
