@@ -20,6 +20,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from soundrisk import NeuralRisk
 from soundrisk.nn import devices, objectives
+from soundrisk.nn.images import moved
 from soundrisk.nn.problem import Fit
 from soundrisk.nn.team import ALONE
 from soundrisk.nn.trainer import Trainer
@@ -82,7 +83,7 @@ def plain(table, stage, batch, epochs):
     for _ in range(epochs):
         seen = []
         for x, y, site in loader:
-            x, y, site = x.to(DEVICE), y.to(DEVICE).float(), site.to(DEVICE)
+            x, y, site = moved(x.to(DEVICE)), y.to(DEVICE).float(), site.to(DEVICE)
             logits, penalties = network.head(network.encoder.members[0](x)[None]).flatten(), []
             for own in (site == code for code in site.unique()):
                 scale = torch.ones((), device=DEVICE, requires_grad=True)

@@ -71,6 +71,15 @@ def test_an_encoder_learns_from_files_and_columns_and_is_saved_whole(name, folde
     assert soundrisk.predict(again, folder / "manifest.csv").risk.to_numpy() == pytest.approx(risk, abs=1e-6)
 
 
+def test_pretrained_modules_take_a_grey_array_as_they_take_three_equal_channels(tmp_path):
+    (images, y, _), settings = blobs(80, 28), ENCODERS["modules"](tmp_path)
+    grey, colour = (
+        NeuralRisk(epochs=4, **settings).fit(it, y).predict_proba(it) for it in (images, images[:, None].repeat(3, 1))
+    )
+    assert grey == pytest.approx(colour, abs=1e-5)
+    assert np.ptp(grey[:, 1]) > 0
+
+
 @pytest.mark.parametrize("name", ["fine-tuned", "frozen"])
 def test_a_new_process_gives_an_image_the_same_risk_in_any_batch(name, table, tmp_path):
     model = NeuralRisk(epochs=8, **ENCODERS[name](tmp_path)).fit(table.path, table.death)

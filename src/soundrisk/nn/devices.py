@@ -73,10 +73,18 @@ def predicting(device: torch.device, *, threads: bool) -> Iterator[None]:
 def training(device: torch.device, *, threads: bool = False) -> Iterator[None]:
     """The same, with gradients on and random numbers of its own."""
     own = torch.random.fork_rng([device] * (device.type == "cuda"))
-    with predicting(device, threads=threads), own, torch.inference_mode(False), torch.enable_grad():
+    with predicting(device, threads=threads), own, torch.inference_mode(False), torch.enable_grad(), _replaying():
         yield
     if device.type == "cuda":
         gc.collect()  # CUDA graphs hold their memory in a cycle of references
+
+
+@contextmanager
+def _replaying() -> Iterator[None]:
+    """A CUDA graph is captured on one stream and replayed on another, which torch takes for a slip."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")
+        yield
 
 
 def seed(value: int, device: torch.device) -> None:

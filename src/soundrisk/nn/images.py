@@ -40,6 +40,11 @@ class Pixels:
         largest = float(np.abs(values).max())
         return cls(images.shape, mean.tolist(), np.where(sd > 0, sd, 1).tolist(), largest, stained=_stained(some))
 
+    @property
+    def prepared(self) -> list[int]:
+        """The shape that the encoder gets. A pretrained one's three means turn grey into three channels."""
+        return [max(self.shape[0], len(self.mean)), *self.shape[1:]]
+
     def checked(self, images: Stack) -> Stack:
         """A new array of images, if they are like the training ones."""
         if self.column and images.shape[0] == 1:  # as a grey file would be read
@@ -88,7 +93,7 @@ class Prepare(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         x = batch.flatten(0, 1).float()
         if self.training:
-            x = _turned(self.jittered(x)) if self.pixels.stained else _moved(x)
+            x = _turned(self.jittered(x)) if self.pixels.stained else moved(x)
         if self.pixels.enlarged:
             x = interpolate(x, self.pixels.enlarged, mode="bicubic")
         return torch.addcmul(-self.mean / self.sd, x, 1 / self.sd).unflatten(0, batch.shape[:2])
@@ -102,7 +107,8 @@ class Prepare(nn.Module):
         return logs.exp().clamp(max=255).view_as(x)
 
 
-def _moved(x: Tensor) -> Tensor:
+def moved(x: Tensor) -> Tensor:
+    """The whole batch, by one random shift."""
     down, right = (int(torch.randint(-(side // 28), side // 28 + 1, ())) for side in x.shape[2:])
     return pad(x, (right, -right, down, -down), mode="replicate")
 

@@ -1,5 +1,6 @@
 """An encoder and a head, for all the members of an ensemble."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -39,7 +40,7 @@ class Blueprint:
             encoder = encoders.batched_mlp(self.members, inputs, self.width, self.depth, dropout)
             features = self.width
         else:
-            shape = [inputs] if isinstance(inputs, int) else list(inputs.shape)
+            shape = [inputs] if isinstance(inputs, int) else inputs.prepared
             built = [self._member(shape, make, dropout) for _ in range(self.members)]
             encoder, features = encoders.Each(it for it, _ in built).arranged(), built[0][1]
         beside = None
@@ -88,6 +89,10 @@ class Network(nn.Module):
     def working(self, manner: Manner) -> Network:
         self.manner = manner
         return self
+
+    def clone(self) -> Network:
+        """Moving a copy to where it is puts an LSTM's weights back into the one block that cuDNN wants."""
+        return copy.deepcopy(self).to(self.head.start.device)
 
     @property
     def size(self) -> int:

@@ -33,7 +33,7 @@ from soundrisk.travel import shortcuts
 from soundrisk.travel.cells import large_sites
 
 ONE_BIN = Grid(np.array([0.0, 1.0]), np.zeros(1))
-GPU_ROWS = 20_000
+GPU_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)

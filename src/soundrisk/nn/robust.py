@@ -1,6 +1,5 @@
 """From a plainly trained network to one under a robust objective, with the strength chosen on the training sites."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -67,7 +66,7 @@ class Robust:
         candidates, path, offsets = [self.network], [], np.empty(0)
         for strength in strengths:
             if strength:
-                trainer = Trainer(copy.deepcopy(candidates[-1]), self.lesson, plan)
+                trainer = Trainer(candidates[-1].clone(), self.lesson, plan)
                 with trainer:
                     steps = min(most, STAGE * (1 if len(strengths) > 2 else 3))
                     trainer.run(steps, self.objective(objective, strength, offsets))

@@ -1,6 +1,5 @@
 """Steps of AdamW, on the CPU or a GPU, alone or in a team."""
 
-import copy
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -56,7 +55,7 @@ class Trainer:
     """Changes the network step by step, and keeps a running average of it. Only the average is fit for later use."""
 
     def __init__(self, network: Network, lesson: Lesson, plan: Schedule) -> None:
-        self.averaged = copy.deepcopy(network).eval()
+        self.averaged = network.clone().eval()
         self.network, self.lesson, self.plan, self.batches = network.train(), lesson, plan, Batches(lesson.split)
         self.weights, self.statistics = _changing(network)
         self.averages = [it for part in _changing(self.averaged) for it in part]

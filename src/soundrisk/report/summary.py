@@ -14,12 +14,12 @@ MOST_FAULTS = 5
 def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
     """The cohort, the verdict and headline figures at each endpoint, and every warning."""
     cohort, sites = views[0].cohort, len(views[0].first.scores.sites)
-    encoding = cohort.table.facts.get("encoding", "ascii")
+    encoding = cohort.table.facts.get("encoding", "utf-8")
     lines = [
         f"{count(len(cohort.y), 'row')}{f' at {sites:,} sites' * bool(sites)}, {count(cohort.y.sum(), 'event')} "
         f"({percent(cohort.y.mean())}): {cohort.outcome} = {cohort.event}."
         + f" Read as {encoding}."
-        * (encoding != "ascii")
+        * (encoding != "utf-8")
     ]
     if cohort.followup:
         competing = f"{count((cohort.followup.cause > 1).sum(), 'competing event')}, " * bool(cohort.competing)

@@ -4,24 +4,23 @@ import csv
 import io
 import re
 import warnings
-from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import chardet
 import pandas as pd
 from pandas.io.common import get_handle
+lazy from bs4 import UnicodeDammit
 
 from soundrisk.columns import MISSING_WORDS, could_be_thousands, shows_decimal_comma
 from soundrisk.errors import DataError
 from soundrisk.tables.table import HEADER_SEARCH, MAX_BYTES, Request, Table, check_size
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-# A cohort is nearly all digits, and its few words are too little to choose among more code pages.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949"]
-_NOT_ASCII = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
+# A cohort's few words are too little for statistics, so a file has the first of these that fits all its bytes. EUC-KR
+# is the usual part of cp949. The whole of that also fits Western text such as "µg" and "King’s".
+ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949"]
 _BLOCK = 2**24
 _POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+")
 
@@ -32,16 +31,9 @@ def read_delimited(request: Request) -> Table:
     with get_handle(request.path, "rb", compression="infer", is_text=False) as opened:
         content = b"".join(islice(iter(partial(opened.handle.read, _BLOCK), b""), MAX_BYTES // _BLOCK + 1))
     check_size(request.path.name, rows=content.count(b"\n") - HEADER_SEARCH, size=len(content))
-    words = b" ".join(
-        dict.fromkeys(it[0] for it in islice(_NOT_ASCII.finditer(content), 0 if content.isascii() else 1_000))
-    )
-    encoding = (
-        reading.encoding
-        or chardet.detect(words, include_encodings=ENCODINGS, empty_input_encoding="ascii")["encoding"]
-        or "utf-8"
-    )
-    stream = io.TextIOWrapper(io.BytesIO(content.removeprefix(BOM_UTF8)), encoding)
-    lines = list(islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH))
+    encoding = reading.encoding or str(UnicodeDammit(content, user_encodings=ENCODINGS).original_encoding)
+    stream = io.TextIOWrapper(io.BytesIO(content), encoding)
+    lines = [it.lstrip("\ufeff") for it in islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH)]
     if not any(map(str.strip, lines)):
         raise DataError(f"'{request.path.name}' is empty. Export the table again.")
     check_size(request.path.name, columns=max(line.count(sep) for line in lines for sep in SEPARATORS))
