@@ -12,8 +12,8 @@ import statsmodels.api as sm
 from conftest import DATA, simulate
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit
+lazy from scipy.optimize import minimize
 
 import soundrisk
 from soundrisk import DataError, DataWarning, FitError, LogisticRisk, check_separation

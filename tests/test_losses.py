@@ -8,9 +8,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize_scalar
 from statsmodels.duration.hazard_regression import PHReg
 from test_censored import draw, near
+lazy from scipy.optimize import minimize_scalar
 
 from soundrisk import DataError, LinearSurvival, metrics, nn
 

@@ -4,11 +4,11 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from statsmodels.discrete.discrete_model import Logit
+lazy from scipy.optimize import minimize
 
 from soundrisk import DataError, metrics
 from soundrisk.pooling import random_intercepts

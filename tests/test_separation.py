@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import DATA, figure, outside, quick, simulate, warned
-from scipy.optimize import linprog
+lazy from scipy.optimize import linprog
 
 import soundrisk
 from soundrisk import FitError, LogisticRisk, check_separation

@@ -9,11 +9,11 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from test_censored import case, draw, near, outcome
+lazy from scipy.optimize import minimize
 
 import soundrisk
 from soundrisk import DataError, DataWarning, FitError, LinearSurvival, metrics

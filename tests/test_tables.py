@@ -10,6 +10,9 @@ from conftest import quick, simulate
 
 import soundrisk
 from soundrisk import DataError
+from soundrisk.settings import Reading
+from soundrisk.tables import read_table
+from soundrisk.text import tidy
 
 TABLE = simulate(200).assign(patient=lambda table: [f"{row:05}" for row in table.index])
 CSV = TABLE.to_csv(index=False)
@@ -69,12 +72,23 @@ def test_text_layouts(tmp_path, clean, text):
         ("cp1252", "Tromsø"),
         ("cp1252", "Décédé"),
         ("cp1252", "5 °C"),
-        ("cp949", "남여"),
+        ("cp1252", "King’s"),
+        ("cp1252", "ng/µL"),
+        ("cp949", "남"),
+        ("cp949", "≥65"),
+        ("utf-8", "°C"),
     ],
 )
 def test_encodings(tmp_path, clean, encoding, site):
     (tmp_path / "cohort.csv").write_bytes(CSV.replace("S1", site).encode(encoding))
-    assert check(tmp_path / "cohort.csv", clean).site[0] == site
+    assert check(tmp_path / "cohort.csv", clean).site[0] == tidy(site)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_does_not_spoil_a_quoted_first_name(tmp_path, encoding):
+    (tmp_path / "cohort.csv").write_bytes('"age, years",death\n60,1\n'.encode(encoding))
+    for reading in Reading(), Reading(encoding=encoding.removesuffix("-sig")):
+        assert read_table(tmp_path / "cohort.csv", reading, names=["death"]).names == ["age, years", "death"]
 
 
 @pytest.mark.parametrize(

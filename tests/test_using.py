@@ -238,3 +238,20 @@ def test_net_benefit_under_censoring_is_that_of_the_uncensored_patients():
 def test_the_sample_size_command(command):
     assert "662 patients" in command("sample-size", "--parameters", 24, "--prevalence", 0.174, "--r2", 0.288)[1]
     assert "--prevalence should be" in command("sample-size", "--parameters", 24, "--prevalence", 17.4)[2]
+
+
+def test_a_row_without_any_predictor_is_flagged(saved):
+    table = simulate(3).assign(marker=1.0, age=60.0)
+    table.loc[1, ["age", "marker", "sex", "stage"]] = None
+    table.loc[2, ["age", "marker", "sex"]] = None
+    with pytest.warns(soundrisk.DataWarning) as caught:
+        assert list(soundrisk.predict(saved, table).outside_range) == [0, 1, 0]
+    assert any("No predictor has a value in 1 row" in str(it.message) for it in caught)
+
+
+def test_absent_dates_are_put_down_to_the_study_that_had_them():
+    table = timed_cohort().assign(began=pd.Timestamp("2020-01-01"))
+    table = table.assign(ended=table.began + pd.to_timedelta(table.pop("days"), "D"))
+    model = soundrisk.study(table, outcome="status", start="began", end="ended", horizon=365, bootstrap=0).model
+    with pytest.raises(DataError, match=r"no column 'began' \(the follow-up in the model's study"):
+        soundrisk.validate(table.drop(columns="began"), outcome="status", saved=model)

@@ -9,7 +9,7 @@ from conftest import quick, simulate, timed, timed_cohort
 from distributed import Client
 from sklearn.linear_model import LogisticRegression
 
-from soundrisk import DataError, workers
+from soundrisk import DataError, journal, workers
 from soundrisk.validation import Refitted
 
 RESULTS = "metrics.csv", "predictions.csv", "model/weights.safetensors"
@@ -111,7 +111,7 @@ def test_an_interrupted_study_resumes_unless_the_data_or_settings_changed(monkey
         return quick(*arguments, **options).metrics, list(fitted)
 
     expected = quick(table).metrics
-    monkeypatch.setattr(workers, "SECONDS", 0)
+    monkeypatch.setattr(journal, "SECONDS", 0)
     monkeypatch.setattr(Refitted, "fold", interrupting)
     fitted.append("stop")
     with pytest.raises(KeyboardInterrupt):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -74,54 +73,6 @@ class Notation:
 
 
 NO_RULE, ANY_NOTATION = Rule(), Notation()
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """What a study's model keeps of it: how to read new patients' raw columns, and what to compare them with."""
-
-    model: str = "model"
-    outcome: str | None = None
-    event: str | None = None
-    site: str | None = None
-    id: str | None = None
-    ids_within_site: bool = False
-    thousands: str | None = None
-    rules: dict[str, Rule] = field(default_factory=dict)
-    time: str | None = None
-    dates: Sequence[str] = ()  # the columns of the start and the end, if `time` came from those
-    horizons: Sequence[float] = ()
-    training: dict[str, Any] = field(default_factory=dict)  # who its patients were: see `analyses.case_mix`
-    between_sites: dict[str, list[float]] = field(default_factory=dict)  # see `analyses.recalibration`
-    update: dict[str, Any] = field(default_factory=dict)  # see `studies.updating`
-    inflation: float = 1.0  # of variances, by patients with several rows
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """An estimator's X under text names. An array stays one while it can: a small fit would feel a DataFrame."""
-
-    names: list[str]
-    values: pd.DataFrame | np.ndarray
-    named: bool  # by the user
-
-    @property
-    def rows(self) -> int:
-        return len(self.values)
-
-    def frame(self) -> pd.DataFrame:
-        """As a DataFrame."""
-        return pd.DataFrame(self.values, copy=False).set_axis(self.names, axis=1)
-
-    def plain(self) -> Floats | None:
-        """As an array, if every value is a finite number."""
-        dtypes = [self.values.dtype] if isinstance(self.values, np.ndarray) else self.values.dtypes.tolist()
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
-            return None
-        numbers = np.asarray(self.values if isinstance(self.values, np.ndarray) else self.values.to_numpy(float), float)
-        flat = numbers.ravel("K")
-        with np.errstate(all="ignore"):
-            return numbers if np.isfinite(flat @ flat) else None
 
 
 def could_be_thousands(label: str) -> bool:

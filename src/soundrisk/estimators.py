@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from soundrisk import inputs, metrics, outcomes
 from soundrisk.arrays import Floats
-from soundrisk.columns import Conventions, Rule
+from soundrisk.columns import Rule
+from soundrisk.conventions import Conventions
 from soundrisk.design import Predictor
 from soundrisk.design.hazards import BinHazards
 from soundrisk.errors import DataError

@@ -9,13 +9,14 @@ import pandas as pd
 from sklearn.utils.validation import check_array, column_or_1d
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.columns import Predictors, require_column
+from soundrisk.columns import require_column
 from soundrisk.errors import DataError, FitError
+from soundrisk.given import GivenTable
 from soundrisk.outcomes import same_patients
 from soundrisk.text import listing
 
 
-def predictors(X: Any) -> Predictors:
+def predictors(X: Any) -> GivenTable:
     """X with text for names."""
     if isinstance(X, pd.DataFrame):
         labels = X.columns.tolist()
@@ -26,10 +27,10 @@ def predictors(X: Any) -> Predictors:
     if not X.size:
         raise DataError(f"X has {X.shape[0]} rows and {X.shape[1]} columns. It needs at least one of each.")
     named = all(isinstance(label, str) for label in labels)
-    return Predictors(labels if named else [f"x{label}" for label in labels], X, named)
+    return GivenTable(labels if named else [f"x{label}" for label in labels], X, named)
 
 
-def training_table(X: Any) -> Predictors:
+def training_table(X: Any) -> GivenTable:
     """As `predictors`, but every column is used, so no two may share a name."""
     table = predictors(X)
     if len(set(table.names)) < len(table.names):

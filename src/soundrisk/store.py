@@ -13,7 +13,8 @@ import safetensors.numpy
 from safetensors import SafetensorError
 from sklearn.utils.validation import check_is_fitted
 
-from soundrisk.columns import Conventions, Rule
+from soundrisk.columns import Rule
+from soundrisk.conventions import Conventions
 from soundrisk.design import Categorical, Numeric
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel, SurvivalModel

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import SupportsFloat
 
@@ -74,6 +74,11 @@ def listing(items: Iterable[object], most: int = 6, *, quote: bool = True) -> st
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def tallies(counts: Mapping[str, SupportsFloat], noun: str = "row") -> str:
+    """'age' (3 rows) and 'sex' (1 row). A count of 0 is left out."""
+    return listing((f"'{name}' ({count(size, noun)})" for name, size in counts.items() if size), 12, quote=False)
 
 
 def suggestion(wanted: str, names: Iterable[str]) -> str:

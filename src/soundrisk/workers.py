@@ -5,7 +5,6 @@ import pickle
 import shutil
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,9 +23,9 @@ lazy from distributed import Client
 
 from soundrisk import cache
 from soundrisk.errors import DataError, MissingExtra
+from soundrisk.journal import Journal
 from soundrisk.progress import bar
 
-SECONDS = 3  # of work that an interruption may cost
 MOST_JOBS = 1_024
 _ONE_AT_A_TIME = threading.RLock()  # a worker's threads would share torch's random numbers
 
@@ -43,7 +42,7 @@ class Workers:
 
     def map(self, task: Task, count: int, label: str, identity: object = None) -> list[Any]:
         """Each task's result, in order. With an `identity`, those of an interrupted run are taken up."""
-        journal = _Journal(identity)
+        journal = Journal(identity)
         waiting = [number for number in range(count) if number not in journal.results]
         if self.parallel and waiting:
             found = self.parallel(joblib.delayed(_run)(task, self.shared, number) for number in waiting)
@@ -132,30 +131,3 @@ def _load(path: Path) -> Any:
 def _run(task: Task, shared: Any, number: int) -> tuple[int, Any]:
     with one_thread():
         return number, task(_load(shared.path) if isinstance(shared, _OnDisk) else shared, number)
-
-
-class _Journal:
-    """Finished tasks, in the user's private cache. Quick work leaves nothing there."""
-
-    def __init__(self, identity: object) -> None:
-        self.name, self.written = identity and cache.key(identity), time.monotonic()
-        self.files = list(cache.place("tasks", self.name).glob("*.pickle")) if identity else []
-        self.results: dict[int, Any] = {}
-        self.fresh: dict[int, Any] = {}
-        for file in self.files:
-            self.results |= pickle.loads(file.read_bytes())
-
-    def add(self, number: int, result: Any) -> None:
-        self.results[number] = self.fresh[number] = result
-        self.write()
-
-    def write(self) -> None:
-        if self.name and self.fresh and time.monotonic() - self.written >= SECONDS:
-            self.files.append(cache.folder("tasks", self.name) / f"{uuid4().hex}.pickle")
-            with cache.writing(self.files[-1]) as file:
-                pickle.dump(self.fresh, file)
-            self.fresh, self.written = {}, time.monotonic()
-
-    def finish(self) -> None:
-        for file in self.files:
-            cache.finish(file)

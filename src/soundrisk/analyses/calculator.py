@@ -33,11 +33,10 @@ def calculator(findings: Findings, explained: Explained | None) -> dict[str, Any
         inputs.append({key: it.tolist() if isinstance(it, np.ndarray) else it for key, it in own.items()})
     found: dict[str, Any] = {"inputs": inputs, "intercept": np.atleast_1d(model.equation_.intercept).tolist()}
     if hazards := getattr(model, "hazards_", None):
-        bins, shares = hazards.grid.locate(np.array(cohort.horizons))
         found["hazards"] = {
             "link": hazards.link,
             "baseline": hazards.baseline.tolist(),
             "trend": hazards.grid.trend.tolist(),
-            "exposures": np.clip((bins + shares)[:, None] - np.arange(len(hazards.grid)), 0, 1).tolist(),
+            "exposures": hazards.grid.exposures(np.array(cohort.horizons)).tolist(),
         }
     return found

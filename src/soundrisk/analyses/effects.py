@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from soundrisk.analyses.findings import Findings
-from soundrisk.analyses.patients import MOST_LEVELS, common_levels
+from soundrisk.analyses.patients import MOST_LEVELS, common_levels, rare_terms
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
 from soundrisk.design import Categorical, Equation, Numeric, Predictor
@@ -164,7 +164,7 @@ def _entry(cohort: Cohort, predictor: Predictor, slopes: Floats, adds: Any) -> E
         seen = " to ".join(number(it, 10) for it in limits) if limits else "one value"
         return Entry(predictor, terms, rare, seen, value, adds, limits)
     common = common_levels(cohort, cohort.X[predictor.name].array)
-    if hidden := {f"{predictor.name}={level}" for level in predictor.levels if level not in common}:
+    if hidden := rare_terms(cohort, predictor):
         terms = {term: slope for term, slope in terms.items() if term not in hidden}
         rare = count(len(hidden), "rare level")
     seen = ", ".join([*common, *[rare] * bool(rare)])

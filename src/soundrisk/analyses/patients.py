@@ -11,6 +11,7 @@ from soundrisk import outcomes
 from soundrisk.analyses.findings import Findings
 from soundrisk.arrays import Floats, Ints, by_group
 from soundrisk.cohort import SMALLEST_GROUP, Cohort
+from soundrisk.design import Categorical, Predictor
 from soundrisk.text import count, number, percent, tidy
 
 MOST_SITES = 200
@@ -85,6 +86,14 @@ def common_levels(cohort: Cohort, levels: pd.Categorical) -> list[str]:
     if len(people) > MOST_NAMED and people.max() < people.sum() / 20:  # each may be one person, with many rows
         return []
     return list(levels.categories[people >= SMALLEST_GROUP])
+
+
+def rare_terms(cohort: Cohort, predictor: Predictor) -> set[str]:
+    """The terms of its other levels."""
+    if not isinstance(predictor, Categorical):
+        return set()
+    common = common_levels(cohort, cohort.X[predictor.name].array)
+    return {f"{predictor.name}={level}" for level in predictor.levels if level not in common}
 
 
 def _people(cohort: Cohort, cell: Ints, cells: int) -> Ints:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+lazy from scipy.optimize import brentq
 
 from soundrisk import outcomes
 from soundrisk.analyses.findings import Findings

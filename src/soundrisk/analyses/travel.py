@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from soundrisk.analyses.patients import common_levels
+from soundrisk.analyses.patients import rare_terms
 from soundrisk.analyses.separation import plain_terms
 from soundrisk.arrays import Ints
 from soundrisk.cohort import Cohort
-from soundrisk.design import Categorical, Design, Group, encode
+from soundrisk.design import Design, Group, encode
 from soundrisk.followup import Followup
 from soundrisk.travel.effects import BySite
 from soundrisk.travel.shortcuts import Sample, Shortcuts, TableSearch, largest
@@ -55,8 +55,7 @@ def sample_of(cohort: Cohort, rows: Ints) -> Sample:
     """These rows, as the search for shortcuts takes them."""
     followup = cohort.followup or Followup(np.ones(len(cohort.y)), cohort.y.astype(np.intp))
     site = np.zeros(len(rows), np.intp) if cohort.site is None else cohort.site.codes[rows].astype(np.intp)
-    patient = rows if cohort.patient is None else cohort.patient[rows]
-    return Sample.of(followup[rows], cohort.followup is not None, site, np.ones(len(rows)), patient)
+    return Sample.of(followup[rows], cohort.followup is not None, site, np.ones(len(rows)), cohort.person[rows])
 
 
 def some_rows(cohort: Cohort, most: float) -> Ints:
@@ -91,10 +90,7 @@ def effects_by_site(cohort: Cohort) -> Travel:
 def _tested(cohort: Cohort, design: Design) -> Iterator[tuple[int, tuple[str, float]]]:
     """Each term's place, with its name and the step in it that its effect is given for."""
     for predictor, span in zip(design.predictors, design.spans, strict=True):
-        hidden: set[str] = set()
-        if isinstance(predictor, Categorical):
-            common = common_levels(cohort, cohort.X[predictor.name].array)
-            hidden = {f"{predictor.name}={level}" for level in predictor.levels if level not in common}
+        hidden = rare_terms(cohort, predictor)
         for at, (name, group) in enumerate(predictor.terms.items(), span.start):
             values = design.matrix[at]
             if group != Group.NONLINEAR and name not in hidden:

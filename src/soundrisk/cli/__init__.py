@@ -24,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(_with_config(list(sys.argv[1:] if arguments is None else arguments)))
     except (SoundriskError, MissingExtra) as error:
         sys.exit(f"Error: {error}")
+    except BrokenPipeError:  # whoever read the output has stopped, as `head` does
+        sys.exit(1)
     except OSError as error:
         sys.exit(
             f"Error: {error.strerror or error}{f': {error.filename}' * bool(error.filename)}. Nothing was changed."

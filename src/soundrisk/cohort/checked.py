@@ -88,6 +88,11 @@ class Cohort:
         """The number of patients, which is that of the rows unless an ID repeats."""
         return len(self.y) if self.patient is None else int(self.patient.max()) + 1
 
+    @property
+    def person(self) -> Ints:
+        """Each row's patient. Without IDs, every row is one."""
+        return np.arange(len(self.y)) if self.patient is None else self.patient
+
     def people_in(self, rows: Ints) -> int:
         """How many patients these rows belong to."""
         return len(rows) if self.patient is None else len(np.unique(self.patient[rows]))

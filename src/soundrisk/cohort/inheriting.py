@@ -4,10 +4,19 @@ from dataclasses import replace
 
 from soundrisk.cohort.checked import Notice
 from soundrisk.cohort.outcome import NO, YES
-from soundrisk.columns import NO_RULE, Conventions, Rule, as_levels, find_column
+from soundrisk.cohort.roles import Columns
+from soundrisk.columns import Rule, as_levels, find_column
+from soundrisk.conventions import Conventions
 from soundrisk.settings import Roles
 from soundrisk.tables import Table
 from soundrisk.text import level_key, name_key
+
+
+def timing_as_in(study: Conventions, roles: Roles) -> Roles:
+    """With the study's columns of follow-up, unless others are named."""
+    if roles.timed:
+        return roles
+    return replace(roles, start=study.dates[0], end=study.dates[1]) if study.dates else replace(roles, time=study.time)
 
 
 def roles_as_in(study: Conventions, roles: Roles, table: Table) -> Roles:
@@ -18,13 +27,27 @@ def roles_as_in(study: Conventions, roles: Roles, table: Table) -> Roles:
     return replace(roles, site=roles.site or site, id=roles.id or id, ids_within_site=within)
 
 
+def rules_as_in(study: Conventions, columns: Columns, rules: dict[str, Rule]) -> dict[str, Rule]:
+    """Those of the site, ID and time, where these are the study's own columns."""
+    pairs = (columns.site, study.site), (columns.id, study.id), (columns.time, study.time)
+    return {
+        name: study.rule(old).extended(rules[name]) for name, old in pairs if name and name_key(name) == name_key(old)
+    }
+
+
+def event_free_in(study: Conventions, value: str) -> bool:
+    """Whether an outcome's value surely means no event."""
+    codes = {_key(level): code for level, code in study.rule(study.outcome).recode.items()}
+    return codes.get(_key(value), "0" if _key(value) == "0" else "1") != "1"
+
+
 def outcome_as_in(
     study: Conventions, roles: Roles, table: Table, name: str, rule: Rule
 ) -> tuple[Roles, Rule, list[Notice]]:
     """The event and any competing ones, for the study's own outcome column with values that the study knew."""
     if name_key(name) != name_key(study.outcome):
         return roles, rule, []
-    known, labels = study.rules.get(study.outcome or "", NO_RULE), table.labels.get(name, {})
+    known, labels = study.rule(study.outcome), table.labels.get(name, {})
     rule, codes = Rule(known.missing, known.keep).extended(rule), {_key(it): code for it, code in known.recode.items()}
     levels = list(as_levels(table.column(name), rule).categories)
 

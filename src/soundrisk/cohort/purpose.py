@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from soundrisk.columns import Conventions
+from soundrisk.conventions import Conventions
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from soundrisk.errors import DataError
 from soundrisk.settings import as_options
 from soundrisk.text import count
 
+NUMBER_MENDS = ("missing", "recode", "decimal", "thousands")
+
 type Options = Sequence[tuple[str, str | bool]]
 
 
@@ -16,6 +18,11 @@ class Question:
 
     finding: str
     answers: Mapping[str, Options]
+
+    def of_numbers(self, options: Sequence[str] = NUMBER_MENDS) -> Question:
+        """For a column that must stay a number: only the answers that start with one of these options."""
+        answers = {answer: it for answer, it in self.answers.items() if it[0][0] in options}
+        return Question(self.finding, answers or {"Keep only numbers in that column.": []})
 
 
 def unanswered(questions: Sequence[Question], source: str) -> DataError:

@@ -30,8 +30,7 @@ def read_risks(table: Table, name: str, rule: Rule, kept: Flags, percent: bool, 
     notation = replace(table.notation, decimal="," if comma else ".", thousands=None)
     values, question = read_predictor(raw, rule, notation, categorical=False)
     if question:
-        answers = {answer: it for answer, it in question.answers.items() if it[0][0] in ("missing", "recode")}
-        questions.append(Question(question.finding, answers or {"Keep only numbers in that column.": []}))
+        questions.append(question.of_numbers(("missing", "recode")))
     risks = (as_numbers(raw, rule, notation) if isinstance(values, pd.Categorical) else values) / (
         100 if percent else 1
     )

@@ -41,8 +41,7 @@ def read_times(table: Table, name: str, rule: Rule, kept: Flags, questions: list
         raise _dates(name)
     values, question = read_predictor(raw, rule, table.notation, categorical=False)
     if question:
-        answers = {answer: it for answer, it in question.answers.items() if it[0][0] not in ("categorical", "exclude")}
-        raise unanswered([Question(question.finding, answers or {"Keep only numbers in that column.": []})], table.name)
+        raise unanswered([question.of_numbers()], table.name)
     times = as_numbers(raw, rule, table.notation) if isinstance(values, pd.Categorical) else values
     if np.isnan(times).all():
         raise DataError(f"Column '{name}' holds no times. Name the column with the follow-up in --time.")

@@ -1,12 +1,12 @@
 """From a table of predictors to a design matrix, with everything learnt from the training rows alone."""
 
 from soundrisk.arrays import Floats, Ints
-from soundrisk.columns import Predictors
 from soundrisk.design.equation import Equation
 from soundrisk.design.matrix import Coded, Design, Recipe, encode
 from soundrisk.design.numbers import NumbersDesign
 from soundrisk.design.predictors import INTERCEPT, Categorical, Group, Numeric, Predictor
 from soundrisk.design.wide import Narrowed, for_ridge
+from soundrisk.given import GivenTable
 
 __all__ = [
     "INTERCEPT",
@@ -28,7 +28,7 @@ __all__ = [
 AnyDesign = Design | NumbersDesign
 
 
-def design_of(table: Predictors, rows: Ints, weight: Floats, recipe: Recipe) -> AnyDesign:
+def design_of(table: GivenTable, rows: Ints, weight: Floats, recipe: Recipe) -> AnyDesign:
     """The design for a single fit to these rows."""
     if (
         not recipe.splines

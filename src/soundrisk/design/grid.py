@@ -68,6 +68,11 @@ class Grid:
         width = np.diff(self.cuts)[bins]
         return bins, np.minimum(np.divide(time - self.cuts[bins], width, out=np.ones(len(time)), where=width > 0), 1)
 
+    def exposures(self, time: Floats) -> Floats:
+        """Times by bins: the share of each bin that has passed."""
+        bins, share = self.locate(time)
+        return np.clip((bins + share)[:, None] - np.arange(len(self)), 0, 1)
+
     def last_cells(self, followup: Followup, cause: int, exposure: str) -> Cells:
         """Each patient's last bin, their weight in it, and whether they had the event there. Earlier bins weigh 1.
 

@@ -47,8 +47,7 @@ class BinHazards:
 
     def gradient(self, outputs: Floats, time: float) -> Floats:
         """The derivative of cause 1's risk at this time by each cause's link(hazard): causes by bins by patients."""
-        (last,), (share,) = self.grid.locate(np.array([time]))
-        exposure = np.clip(last + share - np.arange(len(self.grid)), 0, 1)[:, None]
+        exposure = self.grid.exposures(np.array([time])).T
         rates = LINKS[self.link].hazard(self.eta(outputs, slice(None)))
         total = np.maximum(rates.sum(axis=0), 1e-150)
         alive, ending, own = np.exp(-_before(exposure * total)), -np.expm1(-exposure * total), rates[0] / total

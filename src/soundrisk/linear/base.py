@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 from soundrisk import inputs
 from soundrisk.arrays import Floats
 from soundrisk.cohort.codes import extreme_values
-from soundrisk.columns import Conventions, Predictors, Rule, as_numbers
+from soundrisk.columns import Rule, as_numbers
+from soundrisk.conventions import Conventions
 from soundrisk.design import Equation, Numeric, Predictor, Recipe
 from soundrisk.design.hazards import Hazards
 from soundrisk.errors import DataWarning
 from soundrisk.estimate import Z95
 from soundrisk.estimators import RiskModel
 from soundrisk.followup import as_times
+from soundrisk.given import GivenTable
 from soundrisk.linear.sample import collinear_in_words
 from soundrisk.linear.uncertainty import MOST_TERMS, Uncertainty
 from soundrisk.linear.unshrunk import Unshrunk
@@ -67,7 +69,7 @@ class LinearModel(RiskModel):
         ridge = self._choice("method", self.METHODS) == "ridge"
         return Recipe(self._switch("splines", ridge), self._switch("indicators", ridge), reference=not ridge)
 
-    def _finish(self, table: Predictors, unshrunk: list[Any], uncertainty: Uncertainty | None) -> None:
+    def _finish(self, table: GivenTable, unshrunk: list[Any], uncertainty: Uncertainty | None) -> None:
         self._uncertainty = uncertainty
         inputs.note_columns(self, table.names, named=table.named)
         self.conventions_, self._unshrunk, self._tables = Conventions(), unshrunk, []

@@ -16,7 +16,8 @@ from torch import nn
 
 from soundrisk import inputs, outcomes
 from soundrisk.arrays import Floats, Ints
-from soundrisk.columns import Conventions, Rule, require_column
+from soundrisk.columns import Rule, require_column
+from soundrisk.conventions import Conventions
 from soundrisk.design import Predictor, encode
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel, SurvivalModel

@@ -5,8 +5,8 @@ from math import nan
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import stdtrit
+lazy from scipy.optimize import brentq
 
 from soundrisk.errors import DataError
 

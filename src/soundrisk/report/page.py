@@ -12,12 +12,12 @@ from soundrisk.analyses.calculator import calculator
 from soundrisk.analyses.calibration import calibration_plots, forest_sites, site_rates
 from soundrisk.analyses.effects import Explained, explain
 from soundrisk.analyses.extras import Extras
-from soundrisk.analyses.findings import Findings, all_notices
+from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.patients import table_one
 from soundrisk.analyses.recalibration import needed_by_site
 from soundrisk.analyses.timecourse import TimeCourse, followup_table, time_course
 from soundrisk.analyses.verdict import Verdict
-from soundrisk.cohort import SMALLEST_GROUP
+from soundrisk.cohort import SMALLEST_GROUP, Notice
 from soundrisk.endpoint import FEWEST_EVENTS
 from soundrisk.report import canvas, curves, decisions, sites, timecourse, training, travel, wording
 from soundrisk.report.gallery import Gallery, Page
@@ -29,6 +29,7 @@ def render(
     views: list[Findings],
     verdicts: list[Verdict],
     extras: Extras,
+    notices: list[Notice],
     record: dict[str, Any],
 ) -> Page:
     """Run the analyses that only the report needs, draw them, and fill the template. There is a view per endpoint."""
@@ -59,7 +60,7 @@ def render(
         cohort=cohort,
         scores=findings.first.scores,
         endpoints=[(view, verdict, _tag(view)) for view, verdict in zip(views, verdicts, strict=True)],
-        notices=all_notices(views),
+        notices=notices,
         record=record,
         explained=explained,
         **vars(extras),

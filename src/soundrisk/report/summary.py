@@ -2,8 +2,9 @@
 
 import textwrap
 
-from soundrisk.analyses.findings import Findings, all_notices
+from soundrisk.analyses.findings import Findings
 from soundrisk.analyses.verdict import Verdict
+from soundrisk.cohort import Notice
 from soundrisk.report import wording
 from soundrisk.text import count, listing, percent
 
@@ -11,7 +12,7 @@ WIDTH = 100
 MOST_FAULTS = 5
 
 
-def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
+def summary(views: list[Findings], verdicts: list[Verdict], notices: list[Notice]) -> str:
     """The cohort, the verdict and headline figures at each endpoint, and every warning."""
     cohort, sites = views[0].cohort, len(views[0].first.scores.sites)
     encoding = cohort.table.facts.get("encoding", "utf-8")
@@ -33,7 +34,7 @@ def summary(views: list[Findings], verdicts: list[Verdict]) -> str:
         lines.append(_wrapped(f"{count(len(names), 'predictor')}: {listing(names, 60, quote=False)}.", ""))
     for findings, verdict in zip(views, verdicts, strict=True):
         lines += ["", *_judgement(findings, verdict)]
-    if notices := all_notices(views):
+    if notices:
         lines += ["", "Warnings:", *(_wrapped(f"- {notice}", "  ") for notice in notices)]
     return "\n".join(line.rstrip() for line in lines)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
+lazy from scipy.optimize import brentq
 
 from soundrisk.arrays import Floats
 from soundrisk.estimate import Z95

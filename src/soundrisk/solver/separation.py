@@ -8,7 +8,7 @@ method answers each question about K. The answers are those of the usual linear 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import lsq_linear, nnls
+lazy from scipy.optimize import lsq_linear, nnls
 
 from soundrisk.arrays import Flags, Floats
 

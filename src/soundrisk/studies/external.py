@@ -14,6 +14,7 @@ from soundrisk import validation
 from soundrisk.analyses.findings import Validated, by_endpoint, judge
 from soundrisk.arrays import Floats
 from soundrisk.cohort import Cohort, ColumnUse, Notice, Purpose, read_cohort
+from soundrisk.cohort.inheriting import timing_as_in
 from soundrisk.design import Categorical
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel, SurvivalModel
@@ -23,10 +24,10 @@ from soundrisk.store import load
 from soundrisk.studies.keywords import Horizons, Names, Values, texts
 from soundrisk.studies.prediction import horizons_for
 from soundrisk.studies.provenance import Request
-from soundrisk.studies.reading import Reader, in_words
+from soundrisk.studies.reading import Reader
 from soundrisk.studies.result import Study
 from soundrisk.tables import Data
-from soundrisk.text import count, distinct, level_key, listing
+from soundrisk.text import count, distinct, level_key, listing, tallies
 from soundrisk.validation import HeldOut
 
 
@@ -69,8 +70,6 @@ def validate(
     folder = str(Path(saved).expanduser().absolute()) if isinstance(saved, str | PathLike) else None
     request = request.adding(risk=columns or None, saved=folder, percent=percent or None)
     purpose = Purpose(fitting=False, risks=columns, percent=percent, progress=progress)
-    if columns and len(request.roles.horizon) > 1:
-        raise DataError("A column of risks is for one time. Give that one as --horizon.")
     risks: list[tuple[str, HeldOut]] = []
     if model is None:
         cohort = read_cohort(data, request.roles, request.mends, request.reading, purpose)
@@ -98,13 +97,13 @@ def apply_saved(model: RiskModel, data: Data, request: Request, purpose: Purpose
     purpose = replace(
         purpose, study=known, needed=reader.needed, text=[*reader.text, *filter(None, (known.site, known.id))]
     )
-    cohort = read_cohort(data, _roles(model, request.roles, purpose), request.mends, request.reading, purpose)
+    cohort = read_cohort(data, _roles(model, request.roles), request.mends, request.reading, purpose)
     cohort.notices.extend(map(Notice, _doubts(model, cohort)))
     X = reader.read(cohort.table, cohort.rows)
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # they name rows, and a report must not
         outputs = model.outputs(X, {})
     levels = {it.name for it in reader.predictors if isinstance(it, Categorical)}
-    unseen = in_words({name: rows.sum() for name, rows in reader.outside(X).items() if name in levels})
+    unseen = tallies({name: rows.sum() for name, rows in reader.outside(X).items() if name in levels})
     remarks = reader.remarks(X) + [f"Levels that the model has not seen count as its commonest: {unseen}."] * bool(
         unseen
     )
@@ -136,22 +135,16 @@ def _doubts(model: RiskModel, cohort: Cohort) -> Iterator[str]:
         yield "The model allows for a competing event, but no row has one. Check that none is coded as censored."
 
 
-def _roles(model: RiskModel, roles: Roles, purpose: Purpose) -> Roles:
+def _roles(model: RiskModel, roles: Roles) -> Roles:
     """The time and the horizons are by default those of the model's study."""
     if roles.predictors or roles.image or roles.exclude or roles.categorical:
         raise DataError("A saved model knows its own columns. Drop --predictors, --exclude, --categorical and --image.")
     horizons = horizons_for(model, roles.horizon)
     if not horizons and roles.timed:
         raise DataError("This model is for a yes/no outcome, so it takes no --time.")
-    if not roles.timed:
-        known = model.conventions_
-        roles = (
-            replace(roles, start=known.dates[0], end=known.dates[1]) if known.dates else replace(roles, time=known.time)
-        )
+    roles = timing_as_in(model.conventions_, roles)
     if horizons and not roles.timed:
         raise DataError("This model is for a time-to-event outcome. Name the column of follow-up with --time.")
-    if purpose.risks and len(horizons) > 1:
-        raise DataError("A column of risks is for one time. Give that one as --horizon.")
     return replace(roles, horizon=horizons)
 
 

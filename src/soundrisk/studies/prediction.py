@@ -12,13 +12,8 @@ import pandas as pd
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import with_labels
-from soundrisk.columns import (
-    NO_RULE,
-    Conventions,
-    Rule,
-    as_levels,
-    find_column,
-)
+from soundrisk.columns import Rule, as_levels, find_column
+from soundrisk.conventions import Conventions
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel, SurvivalModel
 from soundrisk.files import csv_bytes, listed_files, write_folder
@@ -57,12 +52,12 @@ def predict(
     for remark in reader.remarks(X):
         warnings.warn(remark, DataWarning, stacklevel=2)
     risks, low, high = fitted.risks_with_limits(X, {}, horizons)
-    outside = np.any([np.zeros(len(X), bool), *reader.outside(X).values()], axis=0) * 1
+    outside = np.any([reader.blank(X), *reader.outside(X).values()], axis=0) * 1
 
     added, known = reader.rules(table), {name: table.column(table.find(name, "")) for name in reader.paths}
     for name in filter(None, (conventions.id, conventions.site, conventions.outcome, conventions.time)):
         if found := find_column(name, table.names):
-            rule = conventions.rules.get(name, NO_RULE).extended(added[found])
+            rule = conventions.rule(name).extended(added[found])
             known[name] = _carried(table, found, name, conventions, rule)
     tables = [
         risk_table(np.arange(len(X)), known, conventions.model, time, risks[:, at]).assign(

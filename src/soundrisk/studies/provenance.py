@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from soundrisk.analyses.findings import Findings, all_notices
+from soundrisk.analyses.findings import Findings
 from soundrisk.settings import Mends, Reading, Roles, as_options, as_pairs, given
 from soundrisk.studies.keywords import as_mends, as_roles
 
@@ -52,7 +52,7 @@ class Request:
         return f"soundrisk {self.job} {shlex.quote(own.pop('data', 'DATA'))} {as_options(as_pairs(own))}"
 
 
-def record(views: list[Findings], request: Request) -> dict[str, Any]:
+def record(views: list[Findings], request: Request, warnings: list[str]) -> dict[str, Any]:
     """The content of study.json, less the list of files."""
     findings = views[0]
     cohort, table = findings.cohort, findings.cohort.table
@@ -79,5 +79,5 @@ def record(views: list[Findings], request: Request) -> dict[str, Any]:
         "columns": [asdict(use) for use in cohort.uses],
         "folds": {"by": findings.folds.kind, "counts": findings.fold_counts},
         "pooling": [view.first.scores.across.method for view in views],
-        "warnings": [str(notice) for notice in all_notices(views)],
+        "warnings": warnings,
     }

@@ -1,6 +1,5 @@
 """New patients' columns, read as a saved model's study read them, after the checks that a file from elsewhere needs."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,16 +13,14 @@ from soundrisk.cohort.codes import MISSING_CODES, code_question
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules
 from soundrisk.cohort.values import read_predictor
-from soundrisk.columns import NO_RULE, Rule, as_levels, as_numbers, could_be_thousands, holds_numbers
+from soundrisk.columns import Rule, as_levels, as_numbers, could_be_thousands, holds_numbers
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel
 from soundrisk.images import resolve
 from soundrisk.settings import Mends, Reading
 from soundrisk.tables import Table
-from soundrisk.text import count, level_key, listing
-
-_MENDS = ("missing", "recode", "decimal", "thousands")  # the answers that fit a model that is already fitted
+from soundrisk.text import count, level_key, listing, tallies
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ class Reader:
             raw = table.column(column) if np.all(kept) else table.column(column).where(kept)
             if self._wary and isinstance(part, Numeric):
                 questions += _point_questions(raw)
-            rule = self.model.conventions_.rules.get(part.name, NO_RULE).extended(added[column])
+            rule = self.model.conventions_.rule(part.name).extended(added[column])
             columns[part.name] = _read(part, table, raw, rule, questions)
         if questions:
             raise unanswered(questions, table.name)
@@ -92,11 +89,15 @@ class Reader:
                 found[part.name] = (values.to_numpy() < part.low) | (values.to_numpy() > part.high)
         return found
 
+    def blank(self, X: pd.DataFrame) -> Flags:
+        """The rows of which nothing is known. A gap in a model's only predictor is a value like any other."""
+        return X.isna().all(axis=1).to_numpy() & (len(self.needed) > 1)
+
     def remarks(self, X: pd.DataFrame) -> list[str]:
         """On gaps, and on numbers outside the training range."""
         numbers = {part.name for part in self.predictors if isinstance(part, Numeric)}
         outside = {name: rows.sum() for name, rows in self.outside(X).items() if name in numbers}
-        gaps = X.isna().sum()
+        gaps, blank = X.isna().sum(), self.blank(X).sum()
         filled = {part.name: gaps[part.name] for part in self.predictors if not part.indicator}
         empty = {part.name: len(X) for part in self.predictors if part.indicator and gaps[part.name] == len(X)}
         return [
@@ -109,18 +110,15 @@ class Reader:
                     "Empty in every row: {}. In training a gap had an effect of its own, which now moves all risks.",
                 ),
             )
-            if (places := in_words(counts))
-        ]
+            if (places := tallies(counts))
+        ] + [
+            f"No predictor has a value in {count(blank, 'row')}, whose risks say nothing about those patients."
+        ] * bool(blank)
 
     @property
     def _wary(self) -> bool:
         """Where the study's file wrote a thousand as 1.000, this one may too."""
         return self.model.conventions_.thousands == "." and not (self.reading.thousands or self.reading.decimal)
-
-
-def in_words(counts: Mapping[str, Any]) -> str:
-    """'age' (3 rows) and 'sex' (1 row)."""
-    return listing((f"'{name}' ({count(rows, 'row')})" for name, rows in counts.items() if rows), 12, quote=False)
 
 
 def _read(part: Predictor, table: Table, raw: pd.Series, rule: Rule, questions: list[Question]) -> Any:
@@ -135,8 +133,7 @@ def _read(part: Predictor, table: Table, raw: pd.Series, rule: Rule, questions: 
         return levels
     values, question = read_predictor(raw, rule, table.notation, categorical=False)
     if question:
-        answers = {answer: options for answer, options in question.answers.items() if options[0][0] in _MENDS}
-        questions.append(Question(question.finding, answers or {"Keep only numbers in that column.": []}))
+        questions.append(question.of_numbers())
     elif isinstance(values, pd.Categorical):
         return as_numbers(raw, rule, table.notation)  # which names the first value that is no number
     else:

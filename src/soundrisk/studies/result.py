@@ -10,8 +10,10 @@ import pandas as pd
 
 from soundrisk import store
 from soundrisk.analyses.extras import Extras
-from soundrisk.analyses.findings import Findings, all_notices
+from soundrisk.analyses.findings import Findings
+from soundrisk.analyses.notices import all_notices
 from soundrisk.analyses.verdict import Verdict, verdict
+from soundrisk.cohort import Notice
 from soundrisk.estimators import RiskModel
 from soundrisk.files import MANIFEST, csv_bytes, own_files, write_results
 from soundrisk.report.summary import summary
@@ -77,7 +79,7 @@ class Study:
     @property
     def warnings(self) -> list[str]:
         """Every warning about the data, the folds and the pooling."""
-        return [str(notice) for notice in all_notices(self._views)]
+        return list(map(str, self._notices))
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
@@ -106,8 +108,12 @@ class Study:
         return folder / "report.html"
 
     @cached_property
+    def _notices(self) -> list[Notice]:
+        return all_notices(self._views)
+
+    @cached_property
     def _record(self) -> dict[str, Any]:
-        return record(self._views, self._request)
+        return record(self._views, self._request, self.warnings)
 
     @cached_property
     def _extras(self) -> Extras:
@@ -115,10 +121,10 @@ class Study:
 
     @cached_property
     def _page(self) -> Page:
-        return render(self._views, self.verdicts, self._extras, self._record)
+        return render(self._views, self.verdicts, self._extras, self._notices, self._record)
 
     def __repr__(self) -> str:
-        return summary(self._views, self.verdicts)
+        return summary(self._views, self.verdicts, self._notices)
 
     def _repr_html_(self) -> str:
         # In a frame, so that the report's styles and the notebook's leave each other alone.

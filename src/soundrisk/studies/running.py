@@ -12,7 +12,7 @@ from soundrisk.analyses.recalibration import between_sites
 from soundrisk.analyses.saliency import MOST_MAPS
 from soundrisk.analyses.separation import plain_terms
 from soundrisk.cohort import Cohort, Notice, Purpose, read_cohort
-from soundrisk.columns import Conventions
+from soundrisk.conventions import Conventions
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel
 from soundrisk.images import MOST_PIXELS

@@ -14,8 +14,7 @@ from soundrisk import outcomes, store
 from soundrisk.analyses.recalibration import IDEAL, USUAL, Recalibration, losses
 from soundrisk.arrays import Floats
 from soundrisk.cohort import SMALLEST_GROUP, Cohort, Notice, Purpose
-from soundrisk.cohort.outcome import NO
-from soundrisk.columns import NO_RULE
+from soundrisk.cohort.inheriting import event_free_in
 from soundrisk.design.grid import Cells, some_cells
 from soundrisk.errors import DataError
 from soundrisk.estimate import Difference, standard_error
@@ -25,7 +24,7 @@ from soundrisk.studies.external import apply_saved
 from soundrisk.studies.keywords import Values
 from soundrisk.studies.provenance import Request
 from soundrisk.tables import Data
-from soundrisk.text import count, level_key, listing
+from soundrisk.text import count, listing
 
 FOLDS = 10
 UNSHRUNK = {name: [mean, 30.0] for name, mean in IDEAL.items()}  # all but flat, so that separation ends somewhere
@@ -161,9 +160,8 @@ def _check(cohort: Cohort, model: RiskModel) -> None:
         )
     if cohort.people < SMALLEST_GROUP:
         raise DataError(f"An update needs {SMALLEST_GROUP} patients or more, and there are {cohort.people}.")
-    coding = model.conventions_.rules.get(model.conventions_.outcome or "", NO_RULE).recode
-    free = NO | {level_key(level) for level, code in coding.items() if code != "1"}
-    if not cohort.y.any() and cohort.non_event and not {*map(level_key, cohort.non_event.split(" or "))} <= free:
+    free = (event_free_in(model.conventions_, value) for value in cohort.non_event.split(" or ") if value)
+    if not cohort.y.any() and not all(free):
         raise DataError(f"No row has the event, and '{cohort.outcome}' holds '{cohort.non_event}'. Check --event.")
     if isinstance(model, SurvivalModel) and cohort.competing and model.hazards_.causes == 1:
         raise DataError("The model knows no competing cause, and an update cannot add one. Run a new study.")
@@ -178,7 +176,7 @@ def _last_cells(cohort: Cohort, model: RiskModel) -> list[Cells]:
 
 def _gain(cohort: Cohort, link: str, linked: Floats, last: list[Cells], prior: dict[str, list[float]]) -> pd.DataFrame:
     """Each patient's loss under a recalibration that did not see them."""
-    patient = np.arange(len(cohort.y)) if cohort.patient is None else cohort.patient
+    patient = cohort.person
     fold, before = (np.random.default_rng(0).permutation(cohort.people) % FOLDS)[patient], losses(link, linked, last)
     rows = [{"method": BEFORE, "loss": before.mean(), "difference": 0.0, "low": np.nan, "high": np.nan}]
     for method, own in (PLAIN, UNSHRUNK), (SHRUNK, prior):

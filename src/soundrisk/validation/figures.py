@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from math import erfc, isnan, nan
+from math import isnan, nan
 from typing import Any, Self
 
 import pandas as pd
 
 from soundrisk.endpoint import Endpoint
-from soundrisk.estimate import Estimate
+from soundrisk.estimate import Difference, Estimate
 from soundrisk.pooling import Pooled
 
 FEW_SITES = 4  # up to here a prediction interval says little
@@ -63,7 +63,7 @@ class Figure:
     @property
     def p(self) -> float:
         """For a difference: of the two-sided test that it is 0."""
-        return erfc(abs(self.estimate) / self.se / 2**0.5) if self.se > 0 else nan
+        return Difference(self.estimate, se=self.se).p
 
     @property
     def known(self) -> bool:

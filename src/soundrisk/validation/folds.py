@@ -38,8 +38,7 @@ def make_folds(cohort: Cohort, *, most: int, seed: int) -> Folds:
     sites = [] if cohort.site is None else list(cohort.site.categories)
     if cohort.site is None or len(sites) < 2:
         folds = min(PATIENT_FOLDS, cohort.people)
-        of_patient = random.permutation(cohort.people) % folds
-        of_row = of_patient if cohort.patient is None else of_patient[cohort.patient]
+        of_row = (random.permutation(cohort.people) % folds)[cohort.person]
         return Folds("patients", _numbered(folds), of_row, cohort.patient)
     if len(sites) <= most:
         return Folds("site", sites, cohort.site.codes.astype(np.intp), cohort.patient)

@@ -32,6 +32,9 @@ class Scores:
     sites: dict[str, dict[str, Figure]]
     across: Across
     worst: dict[str, Figure] = field(default_factory=dict)  # among the sites that are large enough to judge
+    short: list[str] = field(
+        default_factory=list
+    )  # the sites for which follow-up, theirs or the others', ends too soon
 
     @property
     def measure(self) -> str:
@@ -96,15 +99,16 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
     site = cohort.site.codes[rows].astype(np.intp)
     within = _ranking_within(truth, risk, site)
     found[f"{_metrics(truth)[0]}_within_site"] = within
-    sites, large = {}, {}
+    sites, large, short = {}, {}, []
     for name, own in by_site.items():
         local, own_risk, lacking = whole[own], every_risk[own], ""
-        if fold[own[0]] in held_out.failed:
+        if failed := fold[own[0]] in held_out.failed:
             lacking = "its fold could not be fitted"
         elif np.isnan(own_risk).any():
             lacking = f"not estimable: the other sites' follow-up ends before {whole.horizon:g}"
         if reason := local.reason or lacking:
             estimates = dict.fromkeys(_metrics(whole), Estimate(reason=reason))
+            short += [name] * bool(local.reason or not failed)
         else:
             estimates = group_estimates(local, own_risk)
         sites[name] = Figure.each("site", name, local, estimates)
@@ -113,7 +117,7 @@ def score(cohort: Cohort, whole: Endpoint, held_out: HeldOut, fold: Ints) -> Sco
     if not too_few(truth):
         found |= group_accuracies(truth, risk, truth.rate)
     across = across_sites(sites, truth, risk, curves, site, within)
-    return Scores(Figure.each("overall", "", truth, found), sites, across, worst(large))
+    return Scores(Figure.each("overall", "", truth, found), sites, across, worst(large), short)
 
 
 def _metrics(truth: Endpoint) -> tuple[str, ...]:
