@@ -226,3 +226,41 @@ def test_a_saved_model_s_event_is_found_by_its_label(tmp_path, new):
     assert list(soundrisk.validate(saved("new.sav", new), outcome="death", saved=model).predictions.death) == list(
         TABLE.death
     )
+
+
+@pytest.mark.parametrize("name", ["cohort.csv", "cohort.tsv", "cohort.xlsx"])
+def test_points_among_whole_hundreds_are_asked_about(tmp_path, name):
+    clean = TABLE[["site", "death"]].assign(platelets=(20 * TABLE.age - 300).round().astype(int))
+    typed, path = clean.assign(platelets=[f"{it:,}".replace(",", ".") for it in clean.platelets]), tmp_path / name
+    if name.endswith("xlsx"):
+        typed.to_excel(path, index=False)
+    else:
+        typed.to_csv(path, index=False, sep="," if name.endswith("csv") else "\t")
+    with pytest.raises(DataError, match=r"(?s)Column 'platelets' .* row \d+ holds '1\.\d{3}'.*--thousands \."):
+        quick(path)
+    assert quick(path, thousands=".").predictions.risk.tolist() == pytest.approx(quick(clean).predictions.risk.tolist())
+
+
+def test_powers_of_ten_are_levels_and_not_the_number_103():
+    found = quick(
+        TABLE.assign(colonies=TABLE.stage.map({"None": "10³", "early": "10⁴", "late": "10⁵"})), exclude="stage"
+    )
+    assert found.model.predictors_[-1].levels == ["10^3", "10^4", "10^5"]
+
+
+def test_a_wrong_or_missing_encoding_is_named(tmp_path, clean):
+    (path := tmp_path / "cohort.csv").write_bytes(CSV.replace("\n", "\r\n").encode("utf-16-le"))
+    with pytest.raises(DataError, match="--encoding utf-16-le"):
+        quick(path)
+    with pytest.raises(DataError, match="no encoding 'korean text'"):
+        quick(path, encoding="korean text")
+    check(path, clean, encoding="utf-16-le")
+
+
+@pytest.mark.parametrize(("first", "margin"), [("site", 0), ("site", 1), ("age", 1)])
+def test_a_note_below_a_table_with_a_margin_is_skipped(tmp_path, first, margin):
+    table = TABLE[[first, *TABLE.columns.drop(first)]]
+    with pd.ExcelWriter(path := tmp_path / "cohort.xlsx") as book:
+        table.to_excel(book, index=False, startcol=1, startrow=2)
+        book.book.active.cell(len(table) + 6, 1 + margin, "Source: registry")
+    assert read_table(path, Reading(), names=["death"]).frame.shape == table.shape

@@ -1,9 +1,11 @@
 """After the first study: `validate`, `update`, each risk's interval, and decision curves."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from conftest import figure, quick, simulate, timed, timed_cohort, warned
 from scipy.special import expit, logit
@@ -255,3 +257,45 @@ def test_absent_dates_are_put_down_to_the_study_that_had_them():
     model = soundrisk.study(table, outcome="status", start="began", end="ended", horizon=365, bootstrap=0).model
     with pytest.raises(DataError, match=r"no column 'began' \(the follow-up in the model's study"):
         soundrisk.validate(table.drop(columns="began"), outcome="status", saved=model)
+
+
+def test_an_outcome_in_another_coding_is_asked_about_and_never_inverted(saved):
+    table = simulate(sites=1).assign(site="new")
+    shifted = table.assign(death=table.death + 1)
+    for job in partial(soundrisk.validate, saved=saved), partial(soundrisk.update, saved):
+        with pytest.raises(DataError, match="Which is the event"):
+            job(shifted, outcome="death")
+    expected = soundrisk.update(saved, table, outcome="death").shift
+    assert soundrisk.update(saved, shifted, outcome="death", event=2).shift == pytest.approx(expected)
+    with pytest.warns(soundrisk.DataWarning) as caught:
+        assert soundrisk.predict(saved, shifted).death.isna().all()
+    assert any("holds '2', which the model's study did not" in str(it.message) for it in caught)
+    assert list(soundrisk.predict(saved, shifted, recode={"death": {1: 0, 2: 1}}).death) == list(table.death)
+    assert soundrisk.predict(saved, table.assign(death=[9, *table.death[1:]])).death.count() == len(table) - 1
+
+
+def test_predictions_carry_the_outcome_by_the_new_files_own_labels(tmp_path):
+    table = simulate()
+    for name, first in ("old", 1), ("new", 0):
+        labels = {"death": {first: "Alive", first + 1: "Dead"}}
+        pyreadstat.write_dta(
+            table.assign(death=table.death + first), tmp_path / f"{name}.dta", variable_value_labels=labels
+        )
+    model = quick(tmp_path / "old.dta", event="dead").model
+    assert list(soundrisk.predict(model, tmp_path / "new.dta").death) == list(table.death)
+
+
+def test_a_level_that_a_guessed_code_page_may_have_garbled_is_asked_about(tmp_path):
+    table = simulate().replace({"late": "Infecção"})
+    model = quick(table).model
+    table.to_csv(path := tmp_path / "new.csv", index=False, encoding="cp1252")
+    with pytest.raises(DataError, match=r"Read as euc-kr, column 'stage' holds .* in row \d+.*--encoding"):
+        soundrisk.predict(model, path)
+    assert soundrisk.predict(model, path, encoding="cp1252").risk.tolist() == pytest.approx(
+        model.predict_proba(table)[:, 1]
+    )
+
+
+def test_words_for_a_number_are_answered_with_recode(saved):
+    with pytest.raises(DataError, match=r"needs numbers in 'age'.*--recode age:OLD=NEW"):
+        soundrisk.predict(saved, simulate().assign(age="old"))

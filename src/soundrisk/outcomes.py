@@ -58,9 +58,19 @@ def within_unit(values: Floats) -> bool:
     return bool(values.view(np.uint64).max() <= np.float64(1).view(np.uint64))
 
 
+def floored(risk: Floats) -> Floats:
+    """Kept just off 0 and 1."""
+    return np.clip(risk, RISK_FLOOR, 1 - RISK_FLOOR)
+
+
 def log_odds(risk: Floats) -> Floats:
     """The logit, finite even for risks of exactly 0 or 1."""
-    return logit(np.clip(risk, RISK_FLOOR, 1 - RISK_FLOOR))
+    return logit(floored(risk))
+
+
+def cumulative_hazard(risk: Floats) -> Floats:
+    """−log(1 − risk), finite even for a risk of 1."""
+    return -np.log1p(-np.minimum(risk, 1 - 1e-16))
 
 
 def clipped(risk: Floats) -> int:

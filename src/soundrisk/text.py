@@ -9,6 +9,7 @@ from typing import SupportsFloat
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # not 1,000 or 1.000, which may be a thousand
 _GENOTYPE = re.compile(r"([a-z])\1")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\xad\u200b\u200e\u200f\ufeff"))
+_POWER = re.compile(r"(?<=\d)(?=[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻])")  # where normalising would turn 10³ into 103
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -16,7 +17,8 @@ def tidy(value: object) -> str:
     """The value as it is shown: Unicode normalised, spaces trimmed, and 3.0 as 3."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return " ".join(unicodedata.normalize("NFKC", str(value).translate(_INVISIBLE)).split())
+    text = str(value).translate(_INVISIBLE)
+    return " ".join((text if text.isascii() else unicodedata.normalize("NFKC", _POWER.sub("^", text))).split())
 
 
 def name_key(name: object) -> str:

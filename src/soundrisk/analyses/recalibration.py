@@ -43,7 +43,7 @@ def needed_by_site(findings: Findings) -> list[Needed]:
         LINKS["cloglog" if findings.cohort.followup else "logit"],
     )
     groups = {name: (rows, scores.sites[name]) for name, rows in cohort.rows_by_site().items() if scores.sites}
-    risk, found = np.clip(findings.first.held_out.at(findings.truth), outcomes.RISK_FLOOR, 1 - outcomes.RISK_FLOOR), []
+    risk, found = outcomes.floored(findings.first.held_out.at(findings.truth)), []
     for name, (rows, own) in (groups or {"All": (np.flatnonzero(risk > 0), scores.overall)}).items():
         if own["slope"].known and cohort.people_in(rows) >= SMALLEST_GROUP:
             linked, slope, rate = link.link(risk[rows]), own["slope"].estimate, own["oe"].rate

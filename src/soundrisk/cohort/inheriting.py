@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pandas as pd
+
 from soundrisk.cohort.checked import Notice
 from soundrisk.cohort.outcome import NO, YES
 from soundrisk.cohort.roles import Columns
@@ -37,36 +39,64 @@ def rules_as_in(study: Conventions, columns: Columns, rules: dict[str, Rule]) ->
 
 def event_free_in(study: Conventions, value: str) -> bool:
     """Whether an outcome's value surely means no event."""
-    codes = {_key(level): code for level, code in study.rule(study.outcome).recode.items()}
-    return codes.get(_key(value), "0" if _key(value) == "0" else "1") != "1"
+    code = _code(study, value, {})
+    return _key(value) == "0" if code is None else code != "1"
 
 
 def outcome_as_in(
     study: Conventions, roles: Roles, table: Table, name: str, rule: Rule
 ) -> tuple[Roles, Rule, list[Notice]]:
-    """The event and any competing ones, for the study's own outcome column with values that the study knew."""
+    """The event and any competing ones, for the study's own outcome column.
+
+    A value that the study did not know may be of another coding, such as 1 and 2 for 0 and 1. Then nothing is assumed.
+    """
     if name_key(name) != name_key(study.outcome):
         return roles, rule, []
-    known, labels = study.rule(study.outcome), table.labels.get(name, {})
-    rule, codes = Rule(known.missing, known.keep).extended(rule), {_key(it): code for it, code in known.recode.items()}
-    levels = list(as_levels(table.column(name), rule).categories)
+    rule, labels = _outcome_rule(study, rule), table.labels.get(name, {})
+    codes = {it: _code(study, it, labels) for it in as_levels(table.column(name), rule).categories}
+    censored, events, competing, absent, new = (
+        [level for level, code in codes.items() if code == own] for own in ("0", "1", "2", "", None)
+    )
 
-    def code(value: str) -> str | None:
-        """A file's own label counts before its number."""
-        return codes.get(_key(labels.get(value, value)), codes.get(_key(value)))
+    def among(level: str, values: list[str]) -> bool:
+        return not {_key(level), _key(labels.get(level, level))}.isdisjoint(map(_key, values))
 
-    censored, events, competing, absent = ([it for it in levels if code(it) == own] for own in ("0", "1", "2", ""))
     if roles.event is not None:
         changed = Notice(f"The event is '{roles.event}' here, but was '{study.event}' in the model's study.")
-        competing = roles.competing or [
-            it for it in competing if _key(roles.event) not in map(_key, (it, labels.get(it, it)))
-        ]
-        return replace(roles, competing=competing), rule, [changed] * (code(roles.event) not in ("1", None))
-    if roles.competing or not (censored or events or competing):
+        competing = roles.competing or [it for it in competing if not among(it, [roles.event])]
+        return replace(roles, competing=competing), rule, [changed] * (_code(study, roles.event, labels) in ("0", "2"))
+    if not codes or not all(among(level, roles.competing) for level in new):
+        return roles, rule, []
+    if roles.competing:
         return replace(roles, event=next(iter(events), None)), rule, []
-    events = events or [it for it, own in known.recode.items() if own == "1" and it not in levels][:1] or ["the event"]
+    unused = [it for it, code in study.rule(study.outcome).recode.items() if code == "1" and it not in codes]
+    events = events or unused[:1] or ["the event"]
     merged = {it: same[0] for same in (censored, events) for it in same[1:]} | dict.fromkeys(absent, "")
     return replace(roles, event=events[0], competing=competing), rule.extended(Rule(recode=merged)), []
+
+
+def causes_as_in(study: Conventions, table: Table, name: str, rule: Rule) -> tuple[pd.Series, list[str]]:
+    """Each row's outcome as the study coded it, and the values that it did not know.
+
+    If those take the place of some that it did, the coding is another, and no row's outcome can be told.
+    """
+    levels, labels = as_levels(table.column(name), _outcome_rule(study, rule)), table.labels.get(name, {})
+    codes = [_code(study, level, labels) for level in levels.categories]
+    new = [level for level, code in zip(levels.categories, codes, strict=True) if code is None]
+    clear = not new or {"0", "1"} <= set(codes)
+    causes = pd.array([*(int(code) if code and clear else None for code in codes), None], "Int64")
+    return pd.Series(causes[levels.codes]), new
+
+
+def _outcome_rule(study: Conventions, added: Rule) -> Rule:
+    known = study.rule(study.outcome)
+    return Rule(known.missing, known.keep).extended(added)
+
+
+def _code(study: Conventions, value: str, labels: dict[str, str]) -> str | None:
+    """The study's 0, 1 or 2, or "" if it was missing. A file's own label counts before its number."""
+    codes = {_key(level): code for level, code in study.rule(study.outcome).recode.items()}
+    return codes.get(_key(labels.get(value, value)), codes.get(_key(value)))
 
 
 def _key(value: str) -> str:

@@ -7,6 +7,7 @@ from soundrisk.arrays import Floats, Ints
 from soundrisk.endpoint import ByHorizon
 from soundrisk.estimate import Estimate
 from soundrisk.followup import from_the_end
+from soundrisk.solver.cloglog import Cloglog
 from soundrisk.solver.newton import Point, maximise
 
 
@@ -14,7 +15,7 @@ def cox_slope(truth: ByHorizon, risk: Floats, *, site: Ints | None = None, ci: b
     """The coefficient of log(−log(1 − risk)), with follow-up cut at the horizon and a baseline for each `site`."""
     if not truth.events:
         return Estimate(reason="no events by the horizon")
-    x = np.log(-np.log1p(-np.clip(risk, outcomes.RISK_FLOOR, 1 - outcomes.RISK_FLOOR)))
+    x = Cloglog.link(outcomes.floored(risk))
     if np.ptp(x) < 1e-6:
         return Estimate(reason="all patients have the same risk")
     found = maximise(_Partial(truth, x - x.mean(), site), np.ones(1), max_steps=25)

@@ -36,7 +36,7 @@ class Curves:
     @cached_property
     def hazards(self) -> Floats:
         """The cumulative hazards: a row for time 0, and one for each later time."""
-        hazards = _hazard(np.ascontiguousarray(self.risk.T))
+        hazards = outcomes.cumulative_hazard(np.ascontiguousarray(self.risk.T))
         return hazards if self.times[0] == 0 else np.vstack([np.zeros(len(self.risk)), hazards])
 
     def locate(self, time: Floats) -> tuple[Ints, Floats]:
@@ -49,8 +49,8 @@ class Curves:
         """Each patient's cumulative hazard at a time of their own."""
         (interval, share), rows = self.locate(time), np.arange(len(time))
         column = interval + int(self.times[0] == 0)
-        start = np.where(column > 0, _hazard(self.risk[rows, column - 1]), 0)
-        return start + share * (_hazard(self.risk[rows, column]) - start)
+        start = np.where(column > 0, outcomes.cumulative_hazard(self.risk[rows, column - 1]), 0)
+        return start + share * (outcomes.cumulative_hazard(self.risk[rows, column]) - start)
 
     def keep_their_order(self) -> bool:
         """Whether the patients rank alike at all times, ties included."""
@@ -124,7 +124,3 @@ def d_calibration(y: Any, risk: ArrayLike, times: ArrayLike | None = None, *, bi
     expected = len(followup) / bins
     groups = {"low": np.arange(bins) / bins, "observed": counts, "expected": np.full(bins, expected)}
     return ChiSquare(float(((counts - expected) ** 2).sum() / expected), bins - 1, groups)
-
-
-def _hazard(risk: Floats) -> Floats:
-    return -np.log1p(-np.minimum(risk, 1 - 1e-16))

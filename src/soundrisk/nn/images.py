@@ -42,7 +42,7 @@ class Pixels:
 
     @property
     def prepared(self) -> list[int]:
-        """The shape that the encoder gets. A pretrained one's three means turn grey into three channels."""
+        """The shape that an encoder is trained on. A pretrained one's three means turn grey into three channels."""
         return [max(self.shape[0], len(self.mean)), *self.shape[1:]]
 
     def checked(self, images: Stack) -> Stack:

@@ -30,7 +30,7 @@ from soundrisk.nn.trainer import Lesson, Schedule
 from soundrisk.nn.training import train
 from soundrisk.refitting import Learning, Refit, Robustness, check_outcomes
 from soundrisk.travel import shortcuts
-from soundrisk.travel.cells import large_sites
+from soundrisk.travel.status import large_sites
 
 ONE_BIN = Grid(np.array([0.0, 1.0]), np.zeros(1))
 GPU_ROWS = 50_000

@@ -57,7 +57,7 @@ def interpolate(risk: ArrayLike, cuts: ArrayLike, times: ArrayLike) -> Floats:
         raise DataError(f"There is no risk at time {times.max():.8g}: the grid ends at {grid.cuts[-1]:.8g}.")
     by_cause = np.moveaxis(risks.reshape(len(risks), -1, len(grid)), 0, -1)
     steps = np.maximum(np.diff(by_cause, axis=1, prepend=0), 0)
-    total = np.diff(-np.log1p(-np.minimum(by_cause.sum(axis=0), 1 - 1e-16)), axis=0, prepend=0)
+    total = np.diff(outcomes.cumulative_hazard(by_cause.sum(axis=0)), axis=0, prepend=0)
     rates = total * steps / np.maximum(steps.sum(axis=0), 1e-300)
     found = [cumulative_incidence(rates, *grid.locate(times), cause + 1).T for cause in range(len(rates))]
     return np.stack(found, axis=1).reshape(*risks.shape[:-1], len(times))

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from soundrisk import validation
@@ -18,7 +17,7 @@ from soundrisk.cohort.inheriting import timing_as_in
 from soundrisk.design import Categorical
 from soundrisk.errors import DataError, DataWarning
 from soundrisk.estimators import RiskModel, SurvivalModel
-from soundrisk.outcomes import clipped
+from soundrisk.outcomes import clipped, cumulative_hazard
 from soundrisk.settings import Roles
 from soundrisk.store import load
 from soundrisk.studies.keywords import Horizons, Names, Values, texts
@@ -152,7 +151,7 @@ def _as_held_out(cohort: Cohort, risk: Floats) -> HeldOut:
     """Pooling small sites takes whole curves, which then have the shape of the cohort's own."""
     if cohort.followup is None or (times := validation.curve_times(cohort.horizons)) is None:
         return HeldOut(risk, None)
-    hazard = -np.log1p(-np.minimum(cohort.followup.incidence(1, times)[0], 1 - 1e-9))
+    hazard = cumulative_hazard(cohort.followup.incidence(1, times)[0])
     curves = 1 - (1 - risk[:, None]) ** (hazard / hazard[-1])
     curves[:, -1] = risk
     return HeldOut(curves, times, borrowed=True)

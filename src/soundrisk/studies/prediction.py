@@ -12,6 +12,7 @@ import pandas as pd
 
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import with_labels
+from soundrisk.cohort.inheriting import causes_as_in
 from soundrisk.columns import Rule, as_levels, find_column
 from soundrisk.conventions import Conventions
 from soundrisk.errors import DataError, DataWarning
@@ -23,6 +24,7 @@ from soundrisk.store import load
 from soundrisk.studies.keywords import Horizons, Values, as_horizons, as_mends
 from soundrisk.studies.reading import Reader
 from soundrisk.tables import READERS, Data, Table, read_table
+from soundrisk.text import listing
 
 _OWN_COLUMNS = ("row", "model", "horizon", "risk", "low", "high", "outside_range")
 
@@ -57,8 +59,7 @@ def predict(
     added, known = reader.rules(table), {name: table.column(table.find(name, "")) for name in reader.paths}
     for name in filter(None, (conventions.id, conventions.site, conventions.outcome, conventions.time)):
         if found := find_column(name, table.names):
-            rule = conventions.rule(name).extended(added[found])
-            known[name] = _carried(table, found, name, conventions, rule)
+            known[name] = _carried(table, found, name, conventions, added[found])
     tables = [
         risk_table(np.arange(len(X)), known, conventions.model, time, risks[:, at]).assign(
             low=low[:, at], high=high[:, at], outside_range=outside
@@ -102,11 +103,20 @@ def write_predictions(predictions: pd.DataFrame, path: Path) -> None:
     write_folder(path.parent, {path.name: content})
 
 
-def _carried(table: Table, column: str, name: str, conventions: Conventions, rule: Rule) -> Any:
+def _carried(table: Table, column: str, name: str, conventions: Conventions, added: Rule) -> Any:
     """The ID or time as it is, the site as the study would name it, or the outcome's code where it can be read."""
     raw = table.column(column)
     if name in (conventions.id, conventions.time):
         return raw.array
     if name == conventions.site:
-        return as_levels(raw, with_labels(table, column, rule)).astype("str")
-    return pd.Series(as_levels(raw, rule).astype("str")).map({"0": 0, "1": 1, "2": 2}).astype("Int64").array
+        return as_levels(raw, with_labels(table, column, conventions.rule(name).extended(added))).astype("str")
+    causes, new = causes_as_in(conventions, table, column, added)
+    if new:
+        warnings.warn(
+            f"The outcome '{column}' holds {listing(new)}, which the model's study did not, so it is left empty"
+            f"{' there' * bool(causes.count())}. The risks are not affected. "
+            f"Translate it with --recode {column}:OLD=NEW.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return causes.array

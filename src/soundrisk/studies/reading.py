@@ -13,7 +13,7 @@ from soundrisk.cohort.codes import MISSING_CODES, code_question
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules
 from soundrisk.cohort.values import read_predictor
-from soundrisk.columns import Rule, as_levels, as_numbers, could_be_thousands, holds_numbers
+from soundrisk.columns import Rule, as_levels, could_be_thousands, holds_numbers
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel
@@ -125,7 +125,14 @@ def _read(part: Predictor, table: Table, raw: pd.Series, rule: Rule, questions: 
     column = str(raw.name)
     if isinstance(part, Categorical):
         levels = as_levels(raw, with_labels(table, column, rule).extended(Rule(keep=part.levels)))
-        if len(levels.categories) > 1 and (part.positions(list(levels.categories)) == -2).all():
+        unseen = levels.categories[part.positions(list(levels.categories)) == -2]
+        if table.guessed and (odd := [level for level in unseen if not level.isascii()]):
+            raise DataError(
+                f"Read as {table.guessed}, column '{column}' holds '{odd[0]}' in row "
+                f"{np.argmax(levels == odd[0]) + 1}, which the model has not seen. If it is spelled rightly, add "
+                f"--encoding {table.guessed}. If not, name the file's own with --encoding, such as cp1252 or cp949."
+            )
+        if len(unseen) == len(levels.categories) > 1:
             raise DataError(
                 f"Column '{column}' holds {listing(levels.categories)}, but the model knows {listing(part.levels)}. "
                 f"Say which is which with --recode {column}:OLD=NEW."
@@ -135,7 +142,12 @@ def _read(part: Predictor, table: Table, raw: pd.Series, rule: Rule, questions: 
     if question:
         questions.append(question.of_numbers())
     elif isinstance(values, pd.Categorical):
-        return as_numbers(raw, rule, table.notation)  # which names the first value that is no number
+        words = values.categories[np.isnan(table.notation.parse(list(values.categories)))]
+        row = np.argmax(values.isin(words))
+        raise DataError(
+            f"The model needs numbers in '{column}', but row {row + 1} holds '{values[row]}'. Give each word its "
+            f"number with --recode {column}:OLD=NEW, or leave it empty."
+        )
     else:
         kept = set(map(level_key, rule.keep))
         codes = [code for code in MISSING_CODES if _out_of_place(part, code) and level_key(code) not in kept]

@@ -1,5 +1,6 @@
 """A file or a DataFrame as a table of raw columns."""
 
+import codecs
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,10 @@ def read_table(data: Data, reading: Reading, *, names: Sequence[str], text: Sequ
         raise DataError("--decimal takes '.' or ',', and --thousands must differ from it.")
     if reading.skip_rows < 0 or (reading.skip_last or 0) < 0:
         raise DataError("--skip-rows and --skip-last take a number of rows, from 0 up.")
+    try:
+        codecs.lookup(reading.encoding or "utf-8")
+    except LookupError:
+        raise DataError(f"There is no encoding '{reading.encoding}'. Give --encoding one such as cp1252.") from None
     if isinstance(data, pd.DataFrame):
         return Table.of(data, list(data.columns), reading)
     if not isinstance(data, str | PathLike):

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import warnings
 from collections.abc import Iterable
 from functools import partial
@@ -13,16 +12,16 @@ import pandas as pd
 from pandas.io.common import get_handle
 lazy from bs4 import UnicodeDammit
 
-from soundrisk.columns import MISSING_WORDS, could_be_thousands, shows_decimal_comma
+from soundrisk.columns import MISSING_WORDS
 from soundrisk.errors import DataError
+from soundrisk.tables.marks import decimal_mark
 from soundrisk.tables.table import HEADER_SEARCH, MAX_BYTES, Request, Table, check_size
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # A cohort's few words are too little for statistics, so a file has the first of these that fits all its bytes. EUC-KR
 # is the usual part of cp949. The whole of that also fits Western text such as "µg" and "King’s".
-ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949"]
+ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949", "latin-1"]
 _BLOCK = 2**24
-_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+")
 
 
 def read_delimited(request: Request) -> Table:
@@ -36,6 +35,8 @@ def read_delimited(request: Request) -> Table:
     lines = [it.lstrip("\ufeff") for it in islice(stream, reading.skip_rows, reading.skip_rows + HEADER_SEARCH)]
     if not any(map(str.strip, lines)):
         raise DataError(f"'{request.path.name}' is empty. Export the table again.")
+    if lines[0].count("\0") > len(lines[0]) / 3:
+        raise DataError(f"'{request.path.name}' may be UTF-16 without its mark. If so, add --encoding utf-16-le.")
     check_size(request.path.name, columns=max(line.count(sep) for line in lines for sep in SEPARATORS))
     heads = {sep: _head(lines, sep) for sep in ([reading.sep.replace("\\t", "\t")] if reading.sep else SEPARATORS)}
     found = {sep: request.find_header(rows.values()) for sep, rows in heads.items()}
@@ -44,7 +45,7 @@ def read_delimited(request: Request) -> Table:
     header, *sample = list(heads[sep].values())[position:]
     above = starts[position]
 
-    shown = _decimal_mark({cell.strip() for row in sample for cell in row}, sep)
+    shown = decimal_mark(sample, semicolons=sep == ";")
     decimal = reading.decimal_mark(shown) or "."
     as_text = request.text_columns(header)
     columns = range(max(map(len, [header, *sample])))  # rows may end in more separators than the header
@@ -69,9 +70,10 @@ def read_delimited(request: Request) -> Table:
         raise _ragged(request, stream, sep, above, len(header)) from error
     if frame.iloc[:, len(header) :].notna().any(axis=None):
         raise _ragged(request, stream, sep, above, len(header))
+    guessed = None if reading.encoding or encoding.startswith("utf") else encoding
     facts = {"encoding": encoding, "separator": SEPARATORS.get(sep, sep), "decimal mark": decimal}
     facts |= {"header line": str(above + 1)} if above else {}
-    return request.table(frame, header, decimal=shown, facts=facts)
+    return request.table(frame, header, decimal=shown, facts=facts, guessed=guessed)
 
 
 def _records(lines: Iterable[str], sep: str, *, strict: bool = False) -> Any:
@@ -84,17 +86,6 @@ def _head(lines: list[str], sep: str) -> dict[int, list[str]]:
     for record in records:
         head[start], start = record, records.line_num
     return head
-
-
-def _decimal_mark(cells: set[str], sep: str) -> str | None:
-    """The mark that the first rows prove, if any."""
-    doubtful = {cell for cell in cells if could_be_thousands(cell)}
-    if any(map(_POINT_NUMBER.fullmatch, cells - doubtful)):
-        return "."
-    # In a file with semicolons, 1.234 is as likely a thousand: taking the comma leaves it for the audit to ask about.
-    if shows_decimal_comma(cells) or (sep == ";" and any("." in cell for cell in doubtful)):
-        return ","
-    return None
 
 
 def _ragged(request: Request, stream: io.TextIOWrapper, sep: str, above: int, width: int) -> DataError:

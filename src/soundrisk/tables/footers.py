@@ -34,7 +34,9 @@ def without_footer(frame: pd.DataFrame, skip_last: int | None, name: str) -> pd.
 
 def _is_note(frame: pd.DataFrame, row: int) -> bool:
     """Text at the start of a row that is otherwise empty, and of another form than the IDs or names above it."""
-    cells, above = frame.iloc[row], frame.iloc[: min(max(row - _SEARCHED, 1), 1_000), 0].dropna()
+    head = frame.iloc[: min(max(row - _SEARCHED, 1), 1_000)]
+    start = min(head.notna().any().argmax(), frame.iloc[row].notna().argmax())  # a sheet may have an empty margin
+    cells, above = frame.iloc[row, start:], head.iloc[:, start].dropna()
     if not isinstance(first := cells.iloc[0], str) or cells.iloc[1 + (":" in first) :].notna().any():
         return False
     return _form(first) not in {"9", *map(_form, above)}

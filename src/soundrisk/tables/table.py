@@ -83,6 +83,7 @@ class Table:
     file_digest: str | None = None
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # of the codes in Stata, SPSS and SAS files
     facts: dict[str, str] = field(default_factory=dict)  # how the file was understood
+    guessed: str | None = None  # its code page, if neither the user nor the file named one
 
     @classmethod
     def of(
@@ -112,10 +113,8 @@ class Table:
         try:
             return require_column(wanted, self.names, asker)
         except DataError as error:
-            if not wanted.isascii() and "encoding" in self.facts:
-                raise DataError(
-                    f"{error}\nIt was read as {self.facts['encoding']}; --encoding names another."
-                ) from None
+            if self.guessed:
+                raise DataError(f"{error}\nIt was read as {self.guessed}; --encoding names another.") from None
             if "sheets" not in self.facts:
                 raise
             raise DataError(

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from soundrisk.arrays import Floats, Ints
+from soundrisk.arrays import Floats
 from soundrisk.design.hazards import LINKS
-from soundrisk.endpoint import FEWEST_EVENTS
-
-MOST_SITES = 50
 
 
 def derivatives(link: str, eta: Floats, y: np.ndarray, weight: Floats) -> tuple[Floats, Floats, Floats]:
@@ -16,11 +13,3 @@ def derivatives(link: str, eta: Floats, y: np.ndarray, weight: Floats) -> tuple[
     pull = weight if link == "logit" else weight * rate / risk
     information = pull * (1 - risk) * (risk if link == "logit" else rate)
     return weight * np.where(y, -np.log(risk), rate), pull * (y - risk), information
-
-
-def large_sites(site: Ints, event: np.ndarray) -> Ints:
-    """The sites with enough of both outcomes; of very many, those with the most."""
-    events = np.bincount(site, event)
-    scarcer = np.minimum(events, np.bincount(site) - events)
-    largest = np.argsort(-scarcer, kind="stable")[:MOST_SITES]
-    return np.sort(largest[scarcer[largest] >= FEWEST_EVENTS])

@@ -9,12 +9,21 @@ import numpy as np
 from soundrisk.arrays import Floats, Ints
 from soundrisk.design.grid import Grid, cells, life_table
 from soundrisk.design.hazards import LINKS
-from soundrisk.endpoint import ByHorizon
+from soundrisk.endpoint import FEWEST_EVENTS, ByHorizon
 from soundrisk.followup import Followup
-from soundrisk.travel.cells import large_sites
 
 ENOUGH = 20_000  # of the scarcer outcome at a site, over the root of the sites. More would only show trifles
 BINS = 4
+
+MOST_SITES = 50
+
+
+def large_sites(site: Ints, event: np.ndarray) -> Ints:
+    """The sites with enough of both outcomes; of very many, those with the most."""
+    events = np.bincount(site, event)
+    scarcer = np.minimum(events, np.bincount(site) - events)
+    largest = np.argsort(-scarcer, kind="stable")[:MOST_SITES]
+    return np.sort(largest[scarcer[largest] >= FEWEST_EVENTS])
 
 
 @dataclass(frozen=True)
