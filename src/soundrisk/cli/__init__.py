@@ -1,6 +1,7 @@
 """The command line: options in, messages out. The rest is imported lazily, so that --help is quick."""
 
 import argparse
+import atexit
 import gc
 import signal
 import sys
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A fault that the user can mend ends it with a message and status 1."""
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # imports and charts make many objects that live on, and sweeping them costs a tenth
+    atexit.register(gc.freeze)  # nor need they be swept on the way out
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a kill also tidies up
     try:
         with warnings.catch_warnings(record=True) as caught:

@@ -15,6 +15,9 @@ from soundrisk.linear.sample import Sample
 from soundrisk.linear.unshrunk import Unshrunk
 from soundrisk.refitting import Refit, check_outcomes
 from soundrisk.solver.binomial import Binomial
+from soundrisk.solver.newton import TOLERANCE
+
+WARM_TOLERANCE = 1e-5  # a resample stops after a step of 0.003 standard errors
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,14 @@ def fit(
     if method == "ridge":
         own = for_ridge(design, whole)
         likelihood = Binomial(own.matrix, *data, rough=True)
-        ridge = fit_ridge(likelihood, own.names, own.groups, likelihood.start(), start)
+        ridge = fit_ridge(
+            likelihood,
+            own.names,
+            own.groups,
+            likelihood.start(),
+            start,
+            tolerance=WARM_TOLERANCE if start else TOLERANCE,
+        )
         return Fit(own.equation(ridge.coef), ridge.penalties, ridge)
     unshrunk = Unshrunk(method, Sample(design, *data), rows, stop=stop)
     return Fit(unshrunk.equation, unshrunk=unshrunk)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -45,18 +46,39 @@ _STYLE = {
 }
 
 
+_spare: ContextVar[dict[object, Axes]] = ContextVar("spare")
+
+
 @contextmanager
 def style() -> Iterator[None]:
     """Draw in the report's style, whatever the user's own matplotlib settings."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # only its width is guessed
-        yield
+        token = _spare.set({})
+        try:
+            yield
+        finally:
+            _spare.reset(token)
 
 
 def panel(width: float, height: float, *, left: float, bottom: float, right: float = 0.14, top: float = 0.26) -> Axes:
     """Axes in a figure of their own, all in inches. Fixed margins take half the time of an automatic layout."""
     box = left / width, bottom / height, 1 - (left + right) / width, 1 - (top + bottom) / height
     return Figure((width, height)).add_axes(box)
+
+
+def used_panel(kind: str, width: float, height: float, **margins: float) -> Axes:
+    """The wiped `panel` of an earlier chart of this kind and size, since making axes and ticks is half of the work.
+
+    Each chart of the kind must set its ticks and limits.
+    """
+    spare, key = _spare.get(), (kind, width, height, *margins.items())
+    if key not in spare:
+        spare[key] = panel(width, height, **margins)
+    axes = spare[key]
+    for artist in (*axes.lines, *axes.collections, *axes.texts, *axes.figure.texts):
+        artist.remove()
+    return axes
 
 
 def rows_panel(

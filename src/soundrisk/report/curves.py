@@ -9,7 +9,7 @@ from scipy.special import logit
 from soundrisk.analyses.calibration import CalibrationPlot
 from soundrisk.analyses.effects import Effect
 from soundrisk.report import wording
-from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, captions, label_width, panel, shorten, svg
+from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, captions, label_width, shorten, svg, used_panel
 from soundrisk.text import number
 
 _RISK_TICKS = (0.5, 0.2, 0.8, 0.05, 0.95, 0.01, 0.99, 0.1, 0.9, 0.02, 0.98, 0.3, 0.7, 0.002, 0.998, 0.005, 5e-4, 1e-4)
@@ -17,7 +17,7 @@ _RISK_TICKS = (0.5, 0.2, 0.8, 0.05, 0.95, 0.01, 0.99, 0.1, 0.9, 0.02, 0.98, 0.3,
 
 def calibration(title: str, plot: CalibrationPlot, *, size: float) -> str:
     """Observed against predicted risk, over a histogram of the risks."""
-    axes = panel(size, size + 0.2, left=0.52, bottom=0.4, right=0.18)
+    axes = used_panel("calibration", size, size + 0.2, left=0.52, bottom=0.4, right=0.18)
     captions(axes, title, "Predicted risk", "Observed event rate")
     top, curve, groups = plot.top, plot.curve, plot.groups
     floor = -0.14 * top
@@ -61,7 +61,7 @@ def risk_scale(effects: Sequence[Effect]) -> tuple[float, float]:
 
 def effect_curve(effect: Effect, scale: tuple[float, float], typical: float) -> str:
     """The typical patient's risk along a number, and at a gap."""
-    axes = panel(2.4, 2.0, left=0.56, bottom=0.4, right=0.2)
+    axes = used_panel("curve", 2.4, 2.0, left=0.56, bottom=0.4, right=0.2)
     captions(axes, effect.name, effect.name, "Risk")
     risk, low, high = logit(effect.risk)
     axes.axhline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)
@@ -90,7 +90,9 @@ def effect_points(effect: Effect, scale: tuple[float, float], typical: float) ->
     if effect.gap is not None:
         labels, colours, points = [*labels, "(missing)"], [*colours, GREY], np.column_stack([points, effect.gap])
     rows = np.arange(len(labels))
-    axes = panel(3.2, 0.7 + 0.16 * len(rows), left=min(max(0.7, 0.14 + label_width(labels)), 2.0), bottom=0.4)
+    axes = used_panel(
+        "points", 3.2, 0.7 + 0.16 * len(rows), left=min(max(0.7, 0.14 + label_width(labels)), 2.0), bottom=0.4
+    )
     captions(axes, effect.name, "Risk")
     risk, low, high = logit(points)
     axes.axvline(logit(typical), color=FAINT, linewidth=0.8, zorder=0)

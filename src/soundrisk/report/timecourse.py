@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from soundrisk.analyses.timecourse import Course, at_risk
-from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, RED, captions, panel, shorten, svg
+from soundrisk.report.canvas import BLUE, FAINT, GREY, INK, RED, captions, panel, shorten, svg, used_panel
 from soundrisk.text import number
 
 _GROUP_COLOURS = [BLUE, "#3f8f7a", "#c58a1b", RED]
@@ -23,7 +23,7 @@ def top_of(courses: Sequence[Course]) -> float:
 def incidence(title: str, courses: Sequence[Course], unit: str, top: float, *, small: bool = False) -> str:
     """Observed curves with their bands, and the mean predictions dashed, over the numbers at risk."""
     width, height, table = (2.4, 2.2, 0.13) if small else (4.3, 3.0, 0.14 * len(courses))
-    axes = panel(width, height + table, left=0.56 if small else 0.7, bottom=0.42 + table, right=0.24)
+    axes = used_panel("incidence", width, height + table, left=0.56 if small else 0.7, bottom=0.42 + table, right=0.24)
     captions(axes, title, "", "Cumulative incidence")
     marks = _time_axis(axes, courses[0].times[-1], 3 if small else 6)
     below = axes.get_xaxis_transform()
