@@ -9,9 +9,16 @@ import pandas as pd
 import pytest
 from conftest import DATA, HEART, simulate
 
+from soundrisk.cli.commands import app
+
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if "```python" in page.read_text("utf-8")]
+COMMANDS = [
+    command
+    for page in MANUAL
+    for block in re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for command in re.findall(r"(?:^|&& |-m )soundrisk (.*)", block.replace("\\\n", ""), re.MULTILINE)
 ]
 
 
@@ -24,6 +31,14 @@ def test_examples(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
     exec(code, {})
     assert (tmp_path / "results" / "report.html").exists() == ('save("results")' in code)
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_commands_on_the_readers_own_files_are_well_formed(line):
+    words = shlex.split(line, comments=True)
+    if "--config" not in words:  # which stands for options that the command needs
+        _, arguments, _ = app.parse_args(words, exit_on_error=False)
+        assert arguments.arguments or words == ["demo"]
 
 
 def test_the_walk_through(command, tmp_path, monkeypatch):
@@ -40,7 +55,7 @@ def test_the_walk_through(command, tmp_path, monkeypatch):
     assert pd.read_csv("scans-results/metrics.csv").query("metric == 'auc_within_site'").estimate.item() > 0.9
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / (file or page.name)
