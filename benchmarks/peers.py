@@ -1,6 +1,10 @@
-"""Every race against a peer, one after another. It takes about an hour.
+"""Every race against a peer, one after another. It takes about 40 minutes.
 
-pip install ".[images,cohorts]" statsmodels firthmodels numba lifelines pycox scikit-survival SurvivalEVAL
+Numba needs an older NumPy than soundrisk asks for, so the peers come second. h5py and osqp, which two of them list and
+no race uses, may have to be built from source. R's concordancefit takes part if Rscript is on the PATH.
+
+pip install ".[images,cohorts]"
+pip install statsmodels firthmodels numba lifelines pycox scikit-survival SurvivalEVAL
 python benchmarks/peers.py FOLDER_OF_COHORTS
 """
 
