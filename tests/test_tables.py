@@ -236,7 +236,7 @@ def test_points_among_whole_hundreds_are_asked_about(tmp_path, name):
         typed.to_excel(path, index=False)
     else:
         typed.to_csv(path, index=False, sep="," if name.endswith("csv") else "\t")
-    with pytest.raises(DataError, match=r"(?s)Column 'platelets' .* row \d+ holds '1\.\d{3}'.*--thousands \."):
+    with pytest.raises(DataError, match=r"(?s)Column 'platelets' holds '1\.\d{3}' in row \d+.*--thousands \."):
         quick(path)
     assert quick(path, thousands=".").predictions.risk.tolist() == pytest.approx(quick(clean).predictions.risk.tolist())
 
@@ -264,3 +264,13 @@ def test_a_note_below_a_table_with_a_margin_is_skipped(tmp_path, first, margin):
         table.to_excel(book, index=False, startcol=1, startrow=2)
         book.book.active.cell(len(table) + 6, 1 + margin, "Source: registry")
     assert read_table(path, Reading(), names=["death"]).frame.shape == table.shape
+
+
+@pytest.mark.parametrize("name", ["cohort.csv", "cohort.xlsx"])
+def test_three_decimals_are_real_whatever_other_columns_hold(tmp_path, name):
+    table = TABLE[["site", "death"]].assign(
+        code=["250.001", "401", "428", "584"] * 50, gravity=(1 + TABLE.age / 1234).round(3)
+    )
+    expected = quick(table, exclude="code").predictions.risk.tolist()
+    getattr(table, "to_csv" if name.endswith("csv") else "to_excel")(tmp_path / name, index=False)
+    assert quick(tmp_path / name, exclude="code").predictions.risk.tolist() == pytest.approx(expected)

@@ -269,20 +269,62 @@ def test_an_outcome_in_another_coding_is_asked_about_and_never_inverted(saved):
     assert soundrisk.update(saved, shifted, outcome="death", event=2).shift == pytest.approx(expected)
     with pytest.warns(soundrisk.DataWarning) as caught:
         assert soundrisk.predict(saved, shifted).death.isna().all()
-    assert any("holds '2', which the model's study did not" in str(it.message) for it in caught)
+    assert any("holds '1' and '2', which is not as in" in str(it.message) for it in caught)
     assert list(soundrisk.predict(saved, shifted, recode={"death": {1: 0, 2: 1}}).death) == list(table.death)
     assert soundrisk.predict(saved, table.assign(death=[9, *table.death[1:]])).death.count() == len(table) - 1
 
 
-def test_predictions_carry_the_outcome_by_the_new_files_own_labels(tmp_path):
+CODINGS = [  # the values for no event and for the event, and any labels of theirs
+    ((0, 1), None),
+    ((1, 2), None),
+    (("No", "Yes"), None),
+    (("alive", "dead"), None),
+    ((1, 2), ("No", "Yes")),
+    ((0, 1), ("Alive", "Dead")),
+    ((1, 2), ("Alive", "Dead")),
+    ((2, 1), ("Alive", "Dead")),
+    ((1, 0), ("Survived", "Died")),
+]
+
+
+@pytest.mark.parametrize("old", [it for it in CODINGS if it[0] not in ((2, 1), (1, 0))], ids=str)
+def test_no_pair_of_codings_turns_the_outcome_round(old, tmp_path):
+    table = simulate(200).assign(site="one")
+
+    def file(values, labels):
+        named = {"death": dict(zip(values, labels, strict=True))} if labels else None
+        coded = table.assign(death=[values[it] for it in table.death])
+        pyreadstat.write_dta(coded, tmp_path / "cohort.dta", variable_value_labels=named)
+        return tmp_path / "cohort.dta"
+
+    model = quick(file(*old), event=old[0][1]).model
+    worded = old[1] or isinstance(old[0][0], str)
+    for new in CODINGS if worded else CODINGS[:-2]:  # bare numbers say nothing about labels
+        carried = soundrisk.predict(model, file(*new)).death
+        assert carried.isna().all() or list(carried) == list(table.death), new
+        if carried.count():
+            assert list(soundrisk.validate(file(*new), outcome="death", saved=model).predictions.death) == list(carried)
+        elif new[1] or new[0] not in ((0, 1), ("No", "Yes")):
+            assert new != old
+            with pytest.raises(DataError, match="Which is the event"):
+                soundrisk.validate(file(*new), outcome="death", saved=model)
+
+
+def test_one_and_two_are_not_taken_for_an_event_and_a_competing_one():
+    model = timed(timed_cohort(competing=True), competing=2).model
+    new = timed_cohort(seed=1)
+    with pytest.raises(DataError, match="Which is the event"):
+        soundrisk.validate(new.assign(status=new.status + 1), outcome="status", saved=model)
+    found = soundrisk.validate(new.assign(status=new.status + 1), outcome="status", saved=model, event=2)
+    assert list(found.predictions.status) == list(new.status)
+
+
+def test_naming_the_event_again_keeps_the_studys_merges():
     table = simulate()
-    for name, first in ("old", 1), ("new", 0):
-        labels = {"death": {first: "Alive", first + 1: "Dead"}}
-        pyreadstat.write_dta(
-            table.assign(death=table.death + first), tmp_path / f"{name}.dta", variable_value_labels=labels
-        )
-    model = quick(tmp_path / "old.dta", event="dead").model
-    assert list(soundrisk.predict(model, tmp_path / "new.dta").death) == list(table.death)
+    worded = table.assign(death=np.where(table.death, np.resize(["dead", "died"], len(table)), "alive"))
+    model = quick(worded, event="dead", recode="death:died=dead").model
+    found = soundrisk.validate(worded, outcome="death", saved=model, event="dead")
+    assert list(found.predictions.death) == list(table.death)
 
 
 def test_a_level_that_a_guessed_code_page_may_have_garbled_is_asked_about(tmp_path):

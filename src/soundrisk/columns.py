@@ -59,6 +59,7 @@ class Notation:
 
     decimal: str | None = None
     thousands: str | None = None
+    all_text: bool = False  # so that even a column of numbers was once spelled out
 
     def parse(self, labels: Sequence[str]) -> Floats:
         """The number that each label spells, or NaN."""

@@ -1,17 +1,21 @@
 """What a saved model's study settled holds for a new cohort too, unless the options say otherwise."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from soundrisk.cohort.checked import Notice
-from soundrisk.cohort.outcome import NO, YES
+from soundrisk.cohort.outcome import NO, YES, which_event
+from soundrisk.cohort.questions import unanswered
 from soundrisk.cohort.roles import Columns
 from soundrisk.columns import Rule, as_levels, find_column
 from soundrisk.conventions import Conventions
 from soundrisk.settings import Roles
 from soundrisk.tables import Table
 from soundrisk.text import level_key, name_key
+
+NO_EVENT, EVENT, COMPETING, ABSENT = "0", "1", "2", ""  # as the study's rule spells them
 
 
 def timing_as_in(study: Conventions, roles: Roles) -> Roles:
@@ -39,67 +43,76 @@ def rules_as_in(study: Conventions, columns: Columns, rules: dict[str, Rule]) ->
 
 def event_free_in(study: Conventions, value: str) -> bool:
     """Whether an outcome's value surely means no event."""
-    code = _code(study, value, {})
-    return _key(value) == "0" if code is None else code != "1"
+    code = _code(study, value)
+    return level_key(value) in NO if code is None else code != EVENT
 
 
 def outcome_as_in(
-    study: Conventions, roles: Roles, table: Table, name: str, rule: Rule
+    study: Conventions, roles: Roles, table: Table, name: str, added: Rule
 ) -> tuple[Roles, Rule, list[Notice]]:
-    """The event and any competing ones, for the study's own outcome column.
-
-    A value that the study did not know may be of another coding, such as 1 and 2 for 0 and 1. Then nothing is assumed.
-    """
+    """The event, any competing ones and the merged values, for the study's own outcome column in the same coding."""
     if name_key(name) != name_key(study.outcome):
-        return roles, rule, []
-    rule, labels = _outcome_rule(study, rule), table.labels.get(name, {})
-    codes = {it: _code(study, it, labels) for it in as_levels(table.column(name), rule).categories}
-    censored, events, competing, absent, new = (
-        [level for level, code in codes.items() if code == own] for own in ("0", "1", "2", "", None)
-    )
-
-    def among(level: str, values: list[str]) -> bool:
-        return not {_key(level), _key(labels.get(level, level))}.isdisjoint(map(_key, values))
-
+        return roles, added, []
     if roles.event is not None:
+        added = added.extended(Rule(keep=[roles.event]))
+    found = _Outcome(study, table, name, added, roles.competing)
+    meant = None if roles.event is None else _code(study, roles.event, found.labels.get(roles.event))
+    if roles.event is not None and (meant != EVENT or not found.alike):
         changed = Notice(f"The event is '{roles.event}' here, but was '{study.event}' in the model's study.")
-        competing = roles.competing or [it for it in competing if not among(it, [roles.event])]
-        return replace(roles, competing=competing), rule, [changed] * (_code(study, roles.event, labels) in ("0", "2"))
-    if not codes or not all(among(level, roles.competing) for level in new):
-        return roles, rule, []
-    if roles.competing:
-        return replace(roles, event=next(iter(events), None)), rule, []
-    unused = [it for it, code in study.rule(study.outcome).recode.items() if code == "1" and it not in codes]
-    events = events or unused[:1] or ["the event"]
-    merged = {it: same[0] for same in (censored, events) for it in same[1:]} | dict.fromkeys(absent, "")
-    return replace(roles, event=events[0], competing=competing), rule.extended(Rule(recode=merged)), []
+        competing = roles.competing or [it for it in found.coded(COMPETING) if not found.among(it, [roles.event])]
+        return replace(roles, competing=competing), found.rule, [changed] * (meant in (NO_EVENT, COMPETING))
+    if not found.alike:
+        if not found.labels.keys().isdisjoint(found.codes):  # 1 may then mean anything
+            raise unanswered([which_event(name, found.levels, found.labels)], table.name)
+        return roles, added, []
+    unused = [it for it, code in study.rule(study.outcome).recode.items() if code == EVENT and it not in found.codes]
+    events = found.coded(EVENT) or unused[:1] or ["the event"]
+    merged = {it: same[0] for same in (found.coded(NO_EVENT), events) for it in same[1:]}
+    rule = found.rule.extended(Rule(recode=merged | dict.fromkeys(found.coded(ABSENT), "")))
+    return replace(roles, event=events[0], competing=roles.competing or found.coded(COMPETING)), rule, []
 
 
-def causes_as_in(study: Conventions, table: Table, name: str, rule: Rule) -> tuple[pd.Series, list[str]]:
-    """Each row's outcome as the study coded it, and the values that it did not know.
-
-    If those take the place of some that it did, the coding is another, and no row's outcome can be told.
-    """
-    levels, labels = as_levels(table.column(name), _outcome_rule(study, rule)), table.labels.get(name, {})
-    codes = [_code(study, level, labels) for level in levels.categories]
-    new = [level for level, code in zip(levels.categories, codes, strict=True) if code is None]
-    clear = not new or {"0", "1"} <= set(codes)
-    causes = pd.array([*(int(code) if code and clear else None for code in codes), None], "Int64")
-    return pd.Series(causes[levels.codes]), new
+def causes_as_in(study: Conventions, table: Table, name: str, added: Rule) -> tuple[pd.Series, list[str]]:
+    """Each row's outcome as the study coded it, and the values that cannot be told."""
+    found = _Outcome(study, table, name, added)
+    codes = found.codes if found.alike else dict.fromkeys(found.codes)
+    causes = pd.array([*(int(code) if code else None for code in codes.values()), None], "Int64")
+    return pd.Series(causes[found.levels.codes]), [level for level, code in codes.items() if code is None]
 
 
-def _outcome_rule(study: Conventions, added: Rule) -> Rule:
-    known = study.rule(study.outcome)
-    return Rule(known.missing, known.keep).extended(added)
+class _Outcome:
+    """A new table's outcome column. `codes` has the study's code for each of its levels, or None for a new one."""
+
+    def __init__(self, study: Conventions, table: Table, name: str, added: Rule, competing: Sequence[str] = ()) -> None:
+        known, self.labels = study.rule(study.outcome), table.labels.get(name, {})
+        self.rule = Rule(known.missing, known.keep).extended(added)
+        self.levels = as_levels(table.column(name), self.rule)
+        self.codes = {
+            it: COMPETING if self.among(it, competing) else _code(study, it, self.labels.get(it))
+            for it in self.levels.categories
+        }
+        self._values = len(as_levels(table.column(name), added).categories)
+
+    @property
+    def alike(self) -> bool:
+        """Whether the coding is the study's. 1 and 2 may stand for 0 and 1, even if the study knew them too."""
+        if self.coded(None):
+            return bool(self.coded(NO_EVENT) and self.coded(EVENT))
+        return bool(self.coded(NO_EVENT)) or self._values == len(self.codes) == 1
+
+    def coded(self, code: str | None) -> list[str]:
+        return [level for level, own in self.codes.items() if own == code]
+
+    def among(self, level: str, values: Sequence[str]) -> bool:
+        return not {level_key(level), level_key(self.labels.get(level, level))}.isdisjoint(map(level_key, values))
 
 
-def _code(study: Conventions, value: str, labels: dict[str, str]) -> str | None:
-    """The study's 0, 1 or 2, or "" if it was missing. A file's own label counts before its number."""
-    codes = {_key(level): code for level, code in study.rule(study.outcome).recode.items()}
-    return codes.get(_key(labels.get(value, value)), codes.get(_key(value)))
-
-
-def _key(value: str) -> str:
-    """No and yes are 0 and 1."""
-    key = level_key(value)
-    return "0" if key in NO else "1" if key in YES else key
+def _code(study: Conventions, value: str, label: str | None = None) -> str | None:
+    """A file's own label counts before its number, and in place of it if the study knew words too."""
+    codes = {level_key(level): code for level, code in study.rule(study.outcome).recode.items()}
+    worded = not all(key.lstrip("-").isdigit() for key in codes)
+    if codes.keys() <= NO | YES:
+        codes = {word: code for key, code in codes.items() for word in (NO if key in NO else YES)}
+    if label is not None and (worded or level_key(label) in codes):
+        return codes.get(level_key(label))
+    return codes.get(level_key(value))

@@ -24,30 +24,33 @@ def event_levels(
     plain = set(keys) <= NO | YES
     if not values:
         raise DataError(f"The outcome '{name}' is empty in every row. Name the column that holds it with --outcome.")
-    if not both and (len(values) == 1 or plain) and (plain if event is None else len(values) == 1):
-        return [
-            value
-            for value, key in zip(values, keys, strict=True)
-            if key in (YES if event is None else {level_key(event)})
-        ]
+    wanted = (
+        YES if event is None else next((it for it in (NO, YES) if plain and level_key(event) in it), {level_key(event)})
+    )
+    chosen = [value for value, key in zip(values, keys, strict=True) if key in wanted]
+    if event is not None:
+        chosen = chosen or [value for value in values if level_key(labels.get(value, value)) == level_key(event)]
+    if not both and (plain if event is None else len(values) == 1):
+        return chosen
     if len(values) == 1 or (plain and not (set(keys) & NO and set(keys) & YES)):
         raise DataError(f"The outcome '{name}' only holds {tally}. A model needs patients with and without the event.")
     if len(values) > 2 and not plain:
         return _third_value(name, levels, rows, tally)
-    if event is None and plain:
-        return [value for value, key in zip(values, keys, strict=True) if key in YES]
     if event is None:
-        likeliest = [1, 0] if keys[0].isdigit() else np.argsort(rows).tolist()  # the higher code, or the rarer word
-        return Question(
-            f"The outcome '{name}' holds {tally}. Which is the event?",
-            {f"If '{labels.get(values[index], values[index])}'": [("event", values[index])] for index in likeliest},
-        )
-    wanted = next((side for side in (NO, YES) if plain and level_key(event) in side), {level_key(event)})
-    chosen = [value for value, key in zip(values, keys, strict=True) if key in wanted]
-    chosen = chosen or [value for value in values if level_key(labels.get(value, value)) == level_key(event)]
+        return chosen if plain else which_event(name, levels, labels)
     if not chosen:
         raise DataError(f"The outcome '{name}' never holds '{tidy(event)}', only {tally}. Give --event one of those.")
     return chosen
+
+
+def which_event(name: str, levels: pd.Categorical, labels: dict[str, str]) -> Question:
+    """The higher code comes first, or the rarer word."""
+    sizes = levels.value_counts()
+    likeliest = sizes.index[::-1] if sizes.index[0].isdigit() else sizes.sort_values(kind="stable").index
+    return Question(
+        f"The outcome '{name}' holds {tally_of(levels)}. Which is the event?",
+        {f"If '{labels.get(value, value)}'": [("event", value)] for value in likeliest},
+    )
 
 
 def tally_of(levels: pd.Categorical) -> str:

@@ -43,14 +43,16 @@ def read_predictor(
     """The column as numbers or as levels. Under a question, the values in doubt are missing."""
     name = str(column.name)
     if holds_numbers(column) and not categorical and not rule.renames:
-        return as_numbers(column, rule, notation), None
+        numbers = as_numbers(column, rule, notation)
+        return numbers, _points(name, numbers, notation) if notation.all_text else None
     levels = as_levels(column, rule)
     labels = list(levels.categories)
     if categorical:
         return levels, None
     unread = np.isnan(notation.parse(labels))
     if not unread.any():
-        return as_numbers(column, rule, notation), None
+        numbers = as_numbers(column, rule, notation)
+        return numbers, _points(name, numbers, notation)
     rows = np.bincount(levels.codes[levels.codes >= 0], minlength=len(labels))
     odd = [label for label, flag in zip(labels, unread, strict=True) if flag]
     nearly = sum(bool(_NEARLY_NUMBER.fullmatch(label)) for label in labels)
@@ -65,6 +67,20 @@ def read_predictor(
         _number_mends(name, odd, marked) | {"If its values are categories": [("categorical", name)]},
     )
     return as_numbers(column, replace(rule, missing=[*rule.missing, *odd]), notation), question
+
+
+def _points(name: str, numbers: Floats, notation: Notation) -> Question | None:
+    """Where the hundreds are all whole and the rest has three decimals, 1.234 comes after 987."""
+    if notation.decimal or len(np.unique(numbers[(numbers >= 100) & (numbers < 1000)])) < 3:
+        return None
+    broken = numbers[pointed := numbers % 1 > 0]
+    thousandths = (1000 * broken).round(6)
+    if not (thousandths % 10).any() or (thousandths % 1).any() or broken.min() < 1 or broken.max() > 100:
+        return None
+    return Question(
+        f"Column '{name}' holds '{broken[0]:.3f}' in row {pointed.argmax() + 1}, among whole numbers in the hundreds.",
+        {"If '.' sets thousands apart": [("thousands", ".")], "If '.' is the decimal mark": [("decimal", ".")]},
+    )
 
 
 def _number_mends(name: str, odd: list[str], marked: bool) -> dict[str, Options]:

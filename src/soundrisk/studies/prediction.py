@@ -113,7 +113,7 @@ def _carried(table: Table, column: str, name: str, conventions: Conventions, add
     causes, new = causes_as_in(conventions, table, column, added)
     if new:
         warnings.warn(
-            f"The outcome '{column}' holds {listing(new)}, which the model's study did not, so it is left empty"
+            f"The outcome '{column}' holds {listing(new)}, which is not as in the model's study, so it is left empty"
             f"{' there' * bool(causes.count())}. The risks are not affected. "
             f"Translate it with --recode {column}:OLD=NEW.",
             DataWarning,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterable
 from functools import partial
@@ -12,9 +13,8 @@ import pandas as pd
 from pandas.io.common import get_handle
 lazy from bs4 import UnicodeDammit
 
-from soundrisk.columns import MISSING_WORDS
+from soundrisk.columns import MISSING_WORDS, could_be_thousands, shows_decimal_comma
 from soundrisk.errors import DataError
-from soundrisk.tables.marks import decimal_mark
 from soundrisk.tables.table import HEADER_SEARCH, MAX_BYTES, Request, Table, check_size
 
 SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
@@ -22,6 +22,7 @@ SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 # is the usual part of cp949. The whole of that also fits Western text such as "µg" and "King’s".
 ENCODINGS = ["utf-8", "euc-kr", "cp1252", "cp949", "latin-1"]
 _BLOCK = 2**24
+_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+")
 
 
 def read_delimited(request: Request) -> Table:
@@ -45,7 +46,7 @@ def read_delimited(request: Request) -> Table:
     header, *sample = list(heads[sep].values())[position:]
     above = starts[position]
 
-    shown = decimal_mark(sample, semicolons=sep == ";")
+    shown = _decimal_mark({cell.strip() for row in sample for cell in row}, sep)
     decimal = reading.decimal_mark(shown) or "."
     as_text = request.text_columns(header)
     columns = range(max(map(len, [header, *sample])))  # rows may end in more separators than the header
@@ -86,6 +87,17 @@ def _head(lines: list[str], sep: str) -> dict[int, list[str]]:
     for record in records:
         head[start], start = record, records.line_num
     return head
+
+
+def _decimal_mark(cells: set[str], sep: str) -> str | None:
+    """The mark that the first rows prove, if any."""
+    doubtful = {cell for cell in cells if could_be_thousands(cell)}
+    if any(map(_POINT_NUMBER.fullmatch, cells - doubtful)):
+        return "."
+    # In a file with semicolons, 1.234 is as likely a thousand: taking the comma leaves it for the audit to ask about.
+    if shows_decimal_comma(cells) or (sep == ";" and any("." in cell for cell in doubtful)):
+        return ","
+    return None
 
 
 def _ragged(request: Request, stream: io.TextIOWrapper, sep: str, above: int, width: int) -> DataError:

@@ -11,7 +11,6 @@ lazy from pyarrow import parquet
 lazy from python_calamine import CalamineWorkbook
 
 from soundrisk.errors import DataError, MissingExtra
-from soundrisk.tables.marks import decimal_mark
 from soundrisk.tables.table import HEADER_SEARCH, Request, Table, check_size
 from soundrisk.text import listing, name_key, tidy
 
@@ -40,10 +39,7 @@ def read_workbook(request: Request) -> Table:
         if position < (top := top - reading.skip_rows) < len(cells) and column < cells.shape[1]:
             cells.iloc[top : bottom + 1 - reading.skip_rows, column] = cells.iloc[top, column]
     facts = {"sheet": best} | ({"sheets": every_sheet} if len(book.sheet_names) > 1 else {})
-    header, rows = list(cells.iloc[position]), cells.iloc[position + 1 :]
-    # Numbers typed as text come from many hands, so a point in one column says nothing about another.
-    shown = "," if decimal_mark(rows[:HEADER_SEARCH].to_numpy()) == "," else None
-    return request.table(rows.infer_objects(), header, decimal=shown, facts=facts)
+    return request.table(cells.iloc[position + 1 :].infer_objects(), list(cells.iloc[position]), facts=facts)
 
 
 def _merged(path: Path, sheet: str) -> list[tuple[tuple[int, int], tuple[int, int]]]:

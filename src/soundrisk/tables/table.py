@@ -100,7 +100,7 @@ class Table:
             raise DataError(f"There are no rows below the header in {details.get('name', 'the table')}.")
         named = frame.iloc[:, [indexes[0] for indexes in places.values()]].set_axis(list(places), axis=1)
         repeated = {name: [index + 1 for index in indexes] for name, indexes in places.items() if len(indexes) > 1}
-        notation = Notation(reading.decimal_mark(decimal), reading.thousands)
+        notation = Notation(reading.decimal_mark(decimal), reading.thousands, "separator" in details.get("facts", {}))
         return cls(named.reset_index(drop=True), notation, repeated, **details)
 
     @cached_property
