@@ -9,7 +9,7 @@ from conftest import quick, simulate, timed, timed_cohort
 from distributed import Client
 from sklearn.linear_model import LogisticRegression
 
-from soundrisk import DataError, journal, workers
+from soundrisk import DataError, journal
 from soundrisk.validation import Refitted
 
 RESULTS = "metrics.csv", "predictions.csv", "model/weights.safetensors"
@@ -84,14 +84,14 @@ def test_two_jobs_give_the_figures_of_one(run):
 def test_a_cluster_gives_the_serial_figures_even_if_a_worker_is_killed(cluster, monkeypatch):
     address, (victim, _) = cluster
     table = simulate(2000, 12)
-    serial, add = quick(table, bootstrap=60), workers._Journal.add
+    serial, add = quick(table, bootstrap=60), journal.Journal.add
     assert quick(table, bootstrap=60, scheduler=address).metrics.equals(serial.metrics)
 
-    def killing(journal, number, result):
+    def killing(self, number, result):
         victim.kill()
-        add(journal, number, result)
+        add(self, number, result)
 
-    monkeypatch.setattr(workers._Journal, "add", killing)
+    monkeypatch.setattr(journal.Journal, "add", killing)
     assert quick(table, bootstrap=60, scheduler=address).metrics.equals(serial.metrics)
     assert victim.poll() is not None
 
