@@ -341,3 +341,9 @@ def test_a_level_that_a_guessed_code_page_may_have_garbled_is_asked_about(tmp_pa
 def test_words_for_a_number_are_answered_with_recode(saved):
     with pytest.raises(DataError, match=r"needs numbers in 'age'.*--recode age:OLD=NEW"):
         soundrisk.predict(saved, simulate().assign(age="old"))
+
+
+def test_true_and_false_serve_for_a_column_that_was_0_and_1():
+    table = simulate().assign(smoker=np.resize([0, 0, 1], 600))
+    model = quick(table).model
+    assert soundrisk.predict(model, table.astype({"smoker": bool})).equals(soundrisk.predict(model, table))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from soundrisk.arrays import Floats
+from soundrisk.arrays import Floats, Ints
 from soundrisk.errors import DataError
 from soundrisk.text import level_key, name_key, natural_order, suggestion, tidy
 
@@ -72,6 +72,11 @@ class Notation:
             text = text.mask(text.str.fullmatch(_GROUPED.format(marks="."))).str.replace(",", ".")
         return pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
 
+    def read(self, levels: pd.Categorical) -> tuple[Floats, Ints]:
+        """Each row's number, where true and false are 1 and 0, and the rows whose value is none."""
+        numbers = np.append(self.parse([level_key(label) for label in levels.categories]), np.nan)[levels.codes]
+        return numbers, np.flatnonzero(np.isnan(numbers) & (levels.codes >= 0))
+
 
 NO_RULE, ANY_NOTATION = Rule(), Notation()
 
@@ -122,10 +127,7 @@ def as_numbers(column: pd.Series, rule: Rule = NO_RULE, notation: Notation = ANY
     if is_numeric_dtype(column.dtype) and not rule.renames:
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
     else:
-        levels = as_levels(column, rule)
-        parsed = notation.parse([level_key(label) for label in levels.categories])
-        numbers = np.append(parsed, np.nan)[levels.codes]
-        unread = np.flatnonzero(np.isnan(numbers) & (levels.codes >= 0))
+        numbers, unread = notation.read(levels := as_levels(column, rule))
         if unread.size:
             raise DataError(
                 f"Column '{column.name}' should hold numbers, but row {unread[0] + 1} holds '{levels[unread[0]]}'. "

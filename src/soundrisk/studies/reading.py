@@ -13,7 +13,7 @@ from soundrisk.cohort.codes import MISSING_CODES, code_question
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules
 from soundrisk.cohort.values import read_predictor
-from soundrisk.columns import Rule, as_levels, could_be_thousands, holds_numbers
+from soundrisk.columns import Rule, as_levels, as_numbers, could_be_thousands, holds_numbers
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError
 from soundrisk.estimators import RiskModel
@@ -142,12 +142,12 @@ def _read(part: Predictor, table: Table, raw: pd.Series, rule: Rule, questions: 
     if question:
         questions.append(question.of_numbers())
     elif isinstance(values, pd.Categorical):
-        words = values.categories[np.isnan(table.notation.parse(list(values.categories)))]
-        row = np.argmax(values.isin(words))
-        raise DataError(
-            f"The model needs numbers in '{column}', but row {row + 1} holds '{values[row]}'. Give each word its "
-            f"number with --recode {column}:OLD=NEW, or leave it empty."
-        )
+        if (unread := table.notation.read(values)[1]).size:
+            raise DataError(
+                f"The model needs numbers in '{column}', but row {unread[0] + 1} holds '{values[unread[0]]}'. Give "
+                f"each word its number with --recode {column}:OLD=NEW, or leave it empty."
+            )
+        return as_numbers(raw, rule, table.notation)
     else:
         kept = set(map(level_key, rule.keep))
         codes = [code for code in MISSING_CODES if _out_of_place(part, code) and level_key(code) not in kept]
