@@ -64,11 +64,8 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 def job() -> Iterator[None]:
     """Keep each finished part until the whole has ended well. Later parts can share it, and a killed job resumes."""
     finished: set[Path] = set()
-    token = _finished.set(finished)
-    try:
+    with _finished.set(finished):
         yield
-    finally:
-        _finished.reset(token)
     for path in finished:
         finish(path)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from soundrisk.arrays import Floats, Ints
 from soundrisk.cohort import dates, grouping, imaging, inheriting, timing
 from soundrisk.cohort.checked import Cohort, ColumnUse, Notice
-from soundrisk.cohort.coding import COMPETING, EVENT, NO_EVENT, Coding
+from soundrisk.cohort.coding import ABSENT, COMPETING, EVENT, NO_EVENT, Coding
 from soundrisk.cohort.membership import Rows, number_patients
 from soundrisk.cohort.predictors import Predictors
 from soundrisk.cohort.purpose import FITTING, Purpose
@@ -56,9 +56,9 @@ class _Audit:
     def cohort(self, date_order: str | None) -> Cohort:
         table, roles, own, rules, judging = self.table, self.roles, self.columns, self.rules, self.purpose.judging
         coding = Coding.read(table, own.outcome, rules[own.outcome], roles, self.questions, both=judging)
-        self.rows.drop(coding.of_rows < 0, f"no outcome in '{own.outcome}'")
+        self.rows.drop((causes := coding.of_rows) == ABSENT, f"no outcome in '{own.outcome}'")
         times, risks, site = self._times(date_order), self._risks(), self._sites()
-        kept, cause = self.rows.kept, coding.of_rows[self.rows.kept]
+        kept, cause = self.rows.kept, causes[self.rows.kept]
         y, followup = (cause == EVENT).astype(float), None if times is None else Followup(times[kept], cause)
         if not y.size or (judging and (not y.any() or (y.all() and not followup))):
             raise DataError(f"All rows that are left have the same outcome in '{own.outcome}'. A model needs both.")

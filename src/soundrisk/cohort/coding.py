@@ -16,7 +16,7 @@ from soundrisk.settings import Roles
 from soundrisk.tables import Table
 from soundrisk.text import level_key
 
-NO_EVENT, EVENT, COMPETING = range(3)
+ABSENT, NO_EVENT, EVENT, COMPETING = range(-1, 3)
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Coding:
 
     @property
     def of_rows(self) -> Ints:
-        """Each row's cause, or −1 at a gap."""
-        return np.array([*self.causes.values(), -1], np.intp)[self.levels.codes]
+        """Each row's cause, or ABSENT at a gap."""
+        return np.array([*self.causes.values(), ABSENT], np.intp)[self.levels.codes]
 
     def words(self, cause: int) -> str:
         """'dead' or 'died', without the quotes."""
@@ -68,3 +68,8 @@ class Coding:
         labelled = {self.labels[level]: code for level, code in codes.items() if level in self.labels}
         earlier = {old: by_key.get(level_key(new), "") for old, new in rule.recode.items()}
         return replace(rule, recode=labelled | codes | earlier)
+
+
+def causes_in(rule: Rule) -> dict[str, int]:
+    """Each value's cause, from a rule that `Coding.for_new_patients` made."""
+    return {value: int(code) if code else ABSENT for value, code in rule.recode.items()}

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pandas as pd
 
 from soundrisk.cohort.checked import Notice
-from soundrisk.cohort.outcome import NO, YES, which_event
+from soundrisk.cohort.coding import ABSENT, COMPETING, EVENT, NO_EVENT, causes_in
+from soundrisk.cohort.outcome import NO, YES, is_named, which_event
 from soundrisk.cohort.questions import unanswered
 from soundrisk.cohort.roles import Columns
 from soundrisk.columns import Rule, as_levels, find_column
@@ -14,8 +15,6 @@ from soundrisk.conventions import Conventions
 from soundrisk.settings import Roles
 from soundrisk.tables import Table
 from soundrisk.text import level_key, name_key
-
-NO_EVENT, EVENT, COMPETING, ABSENT = "0", "1", "2", ""  # as the study's rule spells them
 
 
 def timing_as_in(study: Conventions, roles: Roles) -> Roles:
@@ -59,13 +58,17 @@ def outcome_as_in(
     meant = None if roles.event is None else _code(study, roles.event, found.labels.get(roles.event))
     if roles.event is not None and (meant != EVENT or not found.alike):
         changed = Notice(f"The event is '{roles.event}' here, but was '{study.event}' in the model's study.")
-        competing = roles.competing or [it for it in found.coded(COMPETING) if not found.among(it, [roles.event])]
+        competing = roles.competing or [
+            it for it in found.coded(COMPETING) if not is_named(it, found.labels, [roles.event])
+        ]
         return replace(roles, competing=competing), found.rule, [changed] * (meant in (NO_EVENT, COMPETING))
     if not found.alike:
         if not found.labels.keys().isdisjoint(found.codes):  # 1 may then mean anything
             raise unanswered([which_event(name, found.levels, found.labels)], table.name)
         return roles, added, []
-    unused = [it for it, code in study.rule(study.outcome).recode.items() if code == EVENT and it not in found.codes]
+    unused = [
+        it for it, code in causes_in(study.rule(study.outcome)).items() if code == EVENT and it not in found.codes
+    ]
     events = found.coded(EVENT) or unused[:1] or ["the event"]
     merged = {it: same[0] for same in (found.coded(NO_EVENT), events) for it in same[1:]}
     rule = found.rule.extended(Rule(recode=merged | dict.fromkeys(found.coded(ABSENT), "")))
@@ -76,7 +79,7 @@ def causes_as_in(study: Conventions, table: Table, name: str, added: Rule) -> tu
     """Each row's outcome as the study coded it, and the values that cannot be told."""
     found = _Outcome(study, table, name, added)
     codes = found.codes if found.alike else dict.fromkeys(found.codes)
-    causes = pd.array([*(int(code) if code else None for code in codes.values()), None], "Int64")
+    causes = pd.array([*(None if code == ABSENT else code for code in codes.values()), None], "Int64")
     return pd.Series(causes[found.levels.codes]), [level for level, code in codes.items() if code is None]
 
 
@@ -88,28 +91,27 @@ class _Outcome:
         self.rule = Rule(known.missing, known.keep).extended(added)
         self.levels = as_levels(table.column(name), self.rule)
         self.codes = {
-            it: COMPETING if self.among(it, competing) else _code(study, it, self.labels.get(it))
+            it: COMPETING if is_named(it, self.labels, competing) else _code(study, it, self.labels.get(it))
             for it in self.levels.categories
         }
-        self._values = len(as_levels(table.column(name), added).categories)
+        self._column, self._added = table.column(name), added
 
     @property
     def alike(self) -> bool:
         """Whether the coding is the study's. 1 and 2 may stand for 0 and 1, even if the study knew them too."""
         if self.coded(None):
             return bool(self.coded(NO_EVENT) and self.coded(EVENT))
-        return bool(self.coded(NO_EVENT)) or self._values == len(self.codes) == 1
+        return (
+            bool(self.coded(NO_EVENT)) or len(self.codes) == len(as_levels(self._column, self._added).categories) == 1
+        )
 
-    def coded(self, code: str | None) -> list[str]:
+    def coded(self, code: int | None) -> list[str]:
         return [level for level, own in self.codes.items() if own == code]
 
-    def among(self, level: str, values: Sequence[str]) -> bool:
-        return not {level_key(level), level_key(self.labels.get(level, level))}.isdisjoint(map(level_key, values))
 
-
-def _code(study: Conventions, value: str, label: str | None = None) -> str | None:
+def _code(study: Conventions, value: str, label: str | None = None) -> int | None:
     """A file's own label counts before its number, and in place of it if the study knew words too."""
-    codes = {level_key(level): code for level, code in study.rule(study.outcome).recode.items()}
+    codes = {level_key(level): code for level, code in causes_in(study.rule(study.outcome)).items()}
     worded = not all(key.lstrip("-").isdigit() for key in codes)
     if codes.keys() <= NO | YES:
         codes = {word: code for key, code in codes.items() for word in (NO if key in NO else YES)}

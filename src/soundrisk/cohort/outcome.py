@@ -1,5 +1,7 @@
 """Which value of the outcome column is the event."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -51,6 +53,11 @@ def which_event(name: str, levels: pd.Categorical, labels: dict[str, str]) -> Qu
         f"The outcome '{name}' holds {tally_of(levels)}. Which is the event?",
         {f"If '{labels.get(value, value)}'": [("event", value)] for value in likeliest},
     )
+
+
+def is_named(level: str, labels: dict[str, str], values: Iterable[str]) -> bool:
+    """Whether one of the values is this level, or its label."""
+    return not {level_key(level), level_key(labels.get(level, level))}.isdisjoint(map(level_key, values))
 
 
 def tally_of(levels: pd.Categorical) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from soundrisk.arrays import Flags, Floats
 from soundrisk.cohort.codes import missing_codes
-from soundrisk.cohort.outcome import NO, YES, event_levels, tally_of
+from soundrisk.cohort.outcome import NO, YES, event_levels, is_named, tally_of
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.values import holds_dates, read_predictor, spells_dates
 from soundrisk.columns import MISSING_WORDS, Rule, as_levels, as_numbers, holds_numbers
@@ -70,7 +70,7 @@ def status_levels(
     values, tally = list(levels.categories), tally_of(levels)
 
     def named(wanted: str) -> list[str]:
-        found = [it for it in values if level_key(wanted) in (level_key(it), level_key(labels.get(it, it)))]
+        found = [it for it in values if is_named(it, labels, [wanted])]
         if not found and both:
             raise DataError(f"The outcome '{name}' never holds '{wanted}', only {tally}. Name one of those.")
         return found

@@ -12,6 +12,7 @@ from soundrisk.cohort.questions import Options, Question
 from soundrisk.columns import Notation, Rule, as_levels, as_numbers, holds_numbers
 from soundrisk.text import count, level_key, listing, tidy
 
+POINT_ANSWERS = {"If '.' sets thousands apart": [("thousands", ".")], "If '.' is the decimal mark": [("decimal", ".")]}
 _NEARLY_NUMBER = re.compile(r"[<>≤≥=~$€£ ]*([-+]?\d[\d.,' ]*?) ?(?:[%+]|[^\W\d_]{1,6}(?:/\w{1,4})?)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.' ])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
 _COMMA_DECIMAL = re.compile(r"[-+]?\d*,\d+")
@@ -79,7 +80,7 @@ def _points(name: str, numbers: Floats, notation: Notation) -> Question | None:
         return None
     return Question(
         f"Column '{name}' holds '{broken[0]:.3f}' in row {pointed.argmax() + 1}, among whole numbers in the hundreds.",
-        {"If '.' sets thousands apart": [("thousands", ".")], "If '.' is the decimal mark": [("decimal", ".")]},
+        POINT_ANSWERS,
     )
 
 

@@ -52,13 +52,9 @@ _spare: ContextVar[dict[object, Axes]] = ContextVar("spare")
 @contextmanager
 def style() -> Iterator[None]:
     """Draw in the report's style, whatever the user's own matplotlib settings."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), _spare.set({}):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # only its width is guessed
-        token = _spare.set({})
-        try:
-            yield
-        finally:
-            _spare.reset(token)
+        yield
 
 
 def panel(width: float, height: float, *, left: float, bottom: float, right: float = 0.14, top: float = 0.26) -> Axes:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, polygamma
-lazy from scipy.optimize import brentq, minimize_scalar
 
 from soundrisk import nn
 from soundrisk.arrays import Ints

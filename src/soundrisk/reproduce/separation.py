@@ -6,8 +6,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from scipy.special import expit, ndtri
-lazy from scipy.optimize import brentq
 
 from soundrisk import metrics
 from soundrisk.arrays import Floats

@@ -12,7 +12,7 @@ from soundrisk.cohort import with_labels
 from soundrisk.cohort.codes import MISSING_CODES, code_question
 from soundrisk.cohort.questions import Question, unanswered
 from soundrisk.cohort.rules import column_rules
-from soundrisk.cohort.values import read_predictor
+from soundrisk.cohort.values import POINT_ANSWERS, read_predictor
 from soundrisk.columns import Rule, as_levels, as_numbers, could_be_thousands, holds_numbers
 from soundrisk.design import Categorical, Numeric, Predictor
 from soundrisk.errors import DataError
@@ -160,7 +160,7 @@ def _point_questions(raw: pd.Series) -> list[Question]:
     return [
         Question(
             f"Column '{raw.name}' holds '{cell}' in row {np.argmax(raw == cell) + 1}. The study had --thousands.",
-            {"If '.' sets thousands apart": [("thousands", ".")], "If '.' is the decimal mark": [("decimal", ".")]},
+            POINT_ANSWERS,
         )
         for cell in doubtful[:1]
     ]

@@ -74,7 +74,7 @@ def read_delimited(request: Request) -> Table:
     guessed = None if reading.encoding or encoding.startswith("utf") else encoding
     facts = {"encoding": encoding, "separator": SEPARATORS.get(sep, sep), "decimal mark": decimal}
     facts |= {"header line": str(above + 1)} if above else {}
-    return request.table(frame, header, decimal=shown, facts=facts, guessed=guessed)
+    return request.table(frame, header, decimal=shown, all_text=True, facts=facts, guessed=guessed)
 
 
 def _records(lines: Iterable[str], sep: str, *, strict: bool = False) -> Any:

@@ -87,7 +87,13 @@ class Table:
 
     @classmethod
     def of(
-        cls, frame: pd.DataFrame, header: Sequence[Any], reading: Reading, decimal: str | None = None, **details: Any
+        cls,
+        frame: pd.DataFrame,
+        header: Sequence[Any],
+        reading: Reading,
+        decimal: str | None = None,
+        all_text: bool = False,
+        **details: Any,
     ) -> Self:
         """Name the frame's columns by the header. `decimal` is the mark that the file showed."""
         check_size(details.get("name", "the table"), rows=len(frame), columns=len(header))
@@ -100,7 +106,7 @@ class Table:
             raise DataError(f"There are no rows below the header in {details.get('name', 'the table')}.")
         named = frame.iloc[:, [indexes[0] for indexes in places.values()]].set_axis(list(places), axis=1)
         repeated = {name: [index + 1 for index in indexes] for name, indexes in places.items() if len(indexes) > 1}
-        notation = Notation(reading.decimal_mark(decimal), reading.thousands, "separator" in details.get("facts", {}))
+        notation = Notation(reading.decimal_mark(decimal), reading.thousands, all_text)
         return cls(named.reset_index(drop=True), notation, repeated, **details)
 
     @cached_property

@@ -32,9 +32,7 @@ class Scores:
     sites: dict[str, dict[str, Figure]]
     across: Across
     worst: dict[str, Figure] = field(default_factory=dict)  # among the sites that are large enough to judge
-    short: list[str] = field(
-        default_factory=list
-    )  # the sites for which follow-up, theirs or the others', ends too soon
+    short: list[str] = field(default_factory=list)  # the sites where follow-up, or the others', ends too soon
 
     @property
     def measure(self) -> str:
